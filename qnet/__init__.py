@@ -1,0 +1,1 @@
+"""qnet: a language and compiler for question networks."""

@@ -1,0 +1,1 @@
+"""Array programs: the small language that learning rules are written in."""

@@ -1,0 +1,1 @@
+"""Streams of experience from worlds, logs and environments."""

@@ -1,0 +1,1 @@
+"""The question graph: what every stage after the parser sees."""

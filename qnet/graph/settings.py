@@ -1,0 +1,67 @@
+"""What `answers { }` and `learn { }` can say, and the defaults that each rule brings.
+
+A setting's type and `bounds` are all that is needed to parse, check and document it.
+"""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Rule = Literal["default", "td", "recurrent_td", "rtrl", "uoro", "gradient_td"]
+
+
+def _setting(default: Any, meaning: str, bounds: tuple[float, float] | None = None) -> Any:
+    return field(default=default, metadata={"meaning": meaning, "bounds": bounds})
+
+
+@dataclass(frozen=True)
+class AnswerSettings:
+    history: int = _setting(1, "one-hot window of this many action-observation pairs", (0, 64))
+    weights: Literal["shared", "action", "action_observation"] = _setting(
+        "action_observation", "one weight matrix for all steps, per action, or per action and observation"
+    )
+    activation: Literal["auto", "logistic", "identity"] = _setting(
+        "auto", "`auto` gives each question one that fits its range"
+    )
+    recurrent: bool = _setting(True, "feed the answers back; without it, questions are auxiliary tasks")
+    complement: bool = _setting(False, "also feed back 1 − y")
+    centre: bool = _setting(True, "subtract the running mean from the answers that are fed back")
+    bits: bool = _setting(False, "read the observation as the bits [o; 1 − o]")
+    cell: Literal["none", "rnn", "gru", "lstm"] = _setting("none", "a free recurrent cell beside the questions")
+    hidden: int = _setting(32, "units of the free cell", (1, 65536))
+    head: Literal["linear", "relu"] = _setting("linear", "how `output` questions are answered from the state")
+    head_units: int = _setting(32, "units of the ReLU layer", (1, 65536))
+    head_gradient: bool = _setting(True, "let the errors of `output` questions train the state")
+    initial: Literal["zero", "normal", "glorot"] = _setting("normal", "initial weights")
+    scale: bool = _setting(True, "scale signals and unbounded answers by their running statistics")
+    lags: int = _setting(0, "earlier values of each signal to read", (0, 1024))
+    tilings: int = _setting(0, "tilings of each signal", (0, 256))
+    tiles: int = _setting(8, "tiles per tiling", (2, 4096))
+
+
+@dataclass(frozen=True)
+class LearnSettings:
+    """The setting that files spell `lambda` is `lambda_` here."""
+
+    rule: Rule = "default"
+    step: float = _setting(0.2, "step size", (0, 1e6))
+    head_step: float = _setting(1.0, "step size of the head, as a multiple of `step`", (0, 1e6))
+    correction_step: float = _setting(0.01, "step size of gradient TD's second weights", (0, 1e6))
+    lambda_: float = _setting(0.9, "how far errors travel along continuations and question links", (0, 1))
+    truncation: int = _setting(8, "steps that a gradient goes back through", (1, 100_000))
+    block: int = _setting(16, "steps between updates", (1, 100_000))
+    optimizer: Literal["sgd", "rmsprop", "adam"] = _setting("adam", "how a gradient becomes a change")
+    loss: Literal["squared", "cross_entropy"] = _setting("cross_entropy", "loss of logistic answers")
+
+
+_PUBLISHED = {"centre": False, "lambda_": 0.0, "truncation": 1, "block": 1, "optimizer": "sgd", "loss": "squared"}
+_TD_NETWORK = _PUBLISHED | {"weights": "shared", "initial": "zero", "head_gradient": False, "step": 0.5}
+_GVF_NETWORK = _PUBLISHED | {"history": 0, "bits": True, "weights": "action", "initial": "glorot", "step": 0.1}
+
+RULE_DEFAULTS: dict[str, dict[str, Any]] = {
+    "default": {},
+    "td": _TD_NETWORK,
+    "recurrent_td": _GVF_NETWORK,
+    "rtrl": _GVF_NETWORK,
+    "uoro": _GVF_NETWORK,
+    "gradient_td": _GVF_NETWORK,
+}

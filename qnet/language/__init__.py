@@ -1,0 +1,1 @@
+"""From .qnet text to the question graph."""

@@ -1,0 +1,1 @@
+"""Answer networks and learning rules, each written once as an array program."""

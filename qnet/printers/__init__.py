@@ -1,0 +1,1 @@
+"""Array programs as NumPy, JAX and Numba source."""
