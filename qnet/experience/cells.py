@@ -1,0 +1,69 @@
+"""What the text of one cell of a log means."""
+
+import math
+import re
+from collections.abc import Iterable
+
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
+TRUTHS = {"true": 1.0, "false": 0.0}
+BAD = -1.7e308
+"""Stands for an unreadable cell in an array of values, where NaN already means a missing one."""
+
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def thousands(mark: str) -> str:
+    """A pattern for cells such as 1,234, in which the mark that is not the decimal `mark` could be read two ways."""
+    return rf"[+-]?[1-9][0-9]{{0,2}}[{_OTHER_MARK[mark]}][0-9]{{3}}"
+
+
+def number(text: str, mark: str | None = None) -> float | None:
+    """The number that a cell spells, if any. Given the column's decimal `mark`, an ambiguous cell spells none."""
+    text = text.strip().lower().replace("−", "-")
+    if mark and _OTHER_MARK[mark] in text and re.fullmatch(thousands(mark), text):
+        return None
+    try:
+        return None if text in MISSING else float(text.replace(",", "."))
+    except ValueError:
+        return TRUTHS.get(text)
+
+
+def decimal_mark(cells: Iterable[str], default: str) -> str:
+    """The decimal mark that most of the cells which leave no doubt use."""
+    votes = {".": 0, ",": 0}
+    for cell in cells:
+        for mark, other in _OTHER_MARK.items():
+            votes[mark] += mark in cell and number(cell, other) is not None
+    return default if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+
+
+def symbol(text: str) -> str:
+    """The name of the symbol in a cell, so that 1, 1.0 and 1,0 are the same."""
+    text = text.strip()
+    if text.lower() in TRUTHS:
+        return text.capitalize()
+    if not re.fullmatch(r"[+-]?\d{1,15}([.,]\d*)?([eE][+-]?\d\d?)?", text):
+        return text
+    return repr(float(text.replace(",", ".")) + 0.0).removesuffix(".0")
+
+
+def in_order(symbols: Iterable[str]) -> tuple[str, ...]:
+    """Numbers by size, then words by spelling."""
+
+    def rank(name: str) -> tuple[float, str]:
+        value = number(name)
+        return (math.inf if value is None or math.isnan(value) else value), name
+
+    return tuple(sorted(set(symbols), key=rank))
+
+
+class Markers:
+    """The usual spellings of a missing value, and those that a file declares."""
+
+    def __init__(self, declared: Iterable[float | str] = ()) -> None:
+        texts = {str(marker).strip().lower() for marker in declared}
+        self.texts = MISSING | texts
+        self.numbers = sorted(value for text in texts if (value := number(text)) is not None)
+
+    def __contains__(self, text: str) -> bool:
+        return text.strip().lower() in self.texts or (bool(self.numbers) and number(text) in self.numbers)

@@ -1,0 +1,129 @@
+"""Writing tables of results as CSV, TSV or Parquet, chosen by the file's suffix."""
+
+import csv
+import glob
+import io
+import numbers
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qnet.diagnostics import fault
+from qnet.experience.cells import number
+from qnet.files import replacing
+
+_PARQUET = (".parquet", ".pq")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_CELLS_AT_ONCE = 1 << 17
+_ROW_GROUP_CELLS = 1 << 21
+
+
+class TableWriter:
+    """Writes rows of numbers as they come, in flat memory.
+
+        with TableWriter("answers.parquet", ["row", "load[0.9]"]) as table:
+            table.write(rows)  # [row, column]
+
+    The file appears when the block ends without an exception. The path "-" is standard output, as CSV, flushed after
+    each write. Numbers keep the precision of a float32, whole numbers are exact, and NaN is an empty cell.
+    """
+
+    def __init__(self, path: str | Path, names: Sequence[str]) -> None:
+        self._path, self._names = path, list(names)
+
+    def __enter__(self) -> "TableWriter":
+        with ExitStack() as stack:
+            self._text = stack.enter_context(_table_text(self._path, self._names, ["DOUBLE"] * len(self._names)))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.__exit__(*failure)
+
+    def write(self, rows: ArrayLike) -> None:
+        rows = np.asarray(rows, float).reshape(-1, len(self._names))
+        size = max(1, _CELLS_AT_ONCE // len(self._names))
+        for start in range(0, len(rows), size):
+            part = rows[start : start + size]
+            formats = np.where(np.abs(part).max(axis=0) < 1e9, "%.9g", "%.17g")
+            lines = (_separator(self._path).join(formats) + "\n") * len(part) % tuple(part.ravel().tolist())
+            self._text.write(lines.replace("nan", '""' if len(self._names) == 1 else ""))
+        self._text.flush()
+
+
+def write_table(path: str | Path, columns: Mapping[str, Sequence[Any]]) -> None:
+    """Write columns of text, numbers or truth values, all of one length. None and NaN are empty cells."""
+    cells = [[None if cell is None or cell != cell else cell for cell in column] for column in columns.values()]
+    with _table_text(path, list(columns), [_kind(column) for column in cells]) as text:
+        for row in zip(*cells, strict=True):
+            text.write(_line(path, row))
+
+
+def _kind(cells: list[Any]) -> str:
+    for kind, types in (("BOOLEAN", (bool, np.bool_)), ("BIGINT", numbers.Integral), ("DOUBLE", numbers.Real)):
+        if any(cell is not None for cell in cells) and all(cell is None or isinstance(cell, types) for cell in cells):
+            return kind
+    return "VARCHAR" if any(cell is not None for cell in cells) else "DOUBLE"
+
+
+def _is_parquet(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in _PARQUET
+
+
+def _separator(path: str | Path) -> str:
+    return "\t" if Path(path).suffix.lower() == ".tsv" else ","
+
+
+def _line(path: str | Path, cells: Iterable[Any]) -> str:
+    def inert(cell: Any) -> Any:
+        formula = isinstance(cell, str) and cell.startswith(_FORMULA_STARTS) and number(cell) is None
+        return f"'{cell}" if formula and not _is_parquet(path) else cell
+
+    line = io.StringIO()
+    csv.writer(line, delimiter=_separator(path)).writerow(map(inert, cells))
+    return line.getvalue().removesuffix("\r\n") + "\n"
+
+
+@contextmanager
+def _table_text(path: str | Path, names: list[str], kinds: list[str]) -> Iterator[TextIO]:
+    """A text to write rows to, with its header written. Parquet is made from it afterwards."""
+    if os.fspath(path) == "-":
+        print(_line(path, names), end="", flush=True)
+        yield sys.stdout
+        return
+    if Path(path).is_dir():
+        raise fault("file", "cannot write a table here: this is a folder", file=path)
+    with replacing(path) as scratch, ExitStack() as stack:
+        staged = scratch.with_suffix(".csv") if _is_parquet(path) else scratch
+        if staged != scratch:
+            stack.callback(staged.unlink, missing_ok=True)
+        with staged.open("w", encoding="utf-8", newline="") as text:
+            text.write("" if _is_parquet(path) else _line(path, names))
+            yield text
+        if staged != scratch:
+            _to_parquet(staged, scratch, names, kinds)
+
+
+def _to_parquet(staged: Path, path: Path, names: list[str], kinds: list[str]) -> None:
+    import duckdb
+
+    from qnet.experience.file_tables import connect, set_text
+
+    with connect() as connection:
+        set_text(connection, "staged", glob.escape(str(staged.absolute())))
+        columns = {f"c{position}": kind for position, kind in enumerate(kinds)}
+        rows = connection.sql(
+            f"""FROM read_csv(getvariable('staged'), auto_detect = false, header = false, hive_partitioning = false,
+            delim = ',', quote = '"', escape = '"', columns = {columns})"""
+        )
+        named = rows.select(*(duckdb.ColumnExpression(column).alias(name) for column, name in zip(columns, names)))
+        try:
+            named.write_parquet(str(path.absolute()), row_group_size=max(2048, _ROW_GROUP_CELLS // len(names)))
+        except duckdb.IOException as error:
+            raise OSError(0, str(error)) from None
