@@ -1,5 +1,7 @@
 """Loops of questions that read each other's answers: whether they contract, and how far their answers reach."""
 
+import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,8 +14,9 @@ from qnet.graph.expressions import Expr, apply, leaf, leaves
 from qnet.graph.network import Network
 
 # A loop whose gain is nearer to 1 than this cannot be told from one that keeps its size.
-_MARGIN = 2.0**-40 * np.pi
+_MARGIN = 1e-10 * np.pi
 _TOLERANCE = 1e-10
+_ROUNDING = 1e-13
 _TINY = 1e-100
 _SWEEPS = 12
 _MOST_IMPROVEMENTS = 50
@@ -38,7 +41,16 @@ class Loops:
         with np.errstate(all="ignore"):
             for members, step in self._forms.steps(self._answers):
                 endless[self._index[members]] = step.continuation.high.max(axis=0) >= 1
-            return ~self._any(endless | np.isinf(self._amplified(np.ones(len(self.members)))))
+            return ~self._any(endless | np.isinf(self._amplified(np.ones(len(self.members)), 1 + _MARGIN)))
+
+    def gains(self) -> dict[tuple[int, int], float]:
+        """For each (reader, read), the most that a change of 1 in the answer read changes the reader's."""
+        with np.errstate(all="ignore"):
+            reader, read, gain = self._worst_gains(np.ones(len(self.members)))
+        gains: dict[tuple[int, int], float] = defaultdict(float)
+        for link, share in zip(zip(self.members[reader].tolist(), self.members[read].tolist()), gain.tolist()):
+            gains[link] += share
+        return gains
 
     def settle(self) -> None:
         """Find the loops' ranges: a box around 0 that no sweep leaves, which holds the limit of sweeps from 0."""
@@ -64,7 +76,7 @@ class Loops:
         guesses += [4 * guesses[-1], np.where([self._any(side > 0)[self.loop] for side in growth], np.inf, 0.0)]
         enclosed = np.full_like(box, np.inf)
         for guess in reversed(guesses):
-            holds = ~self._any(self._growth(box + guess).any(axis=0))[self.loop]
+            holds = ~self._any(self._growth(box + guess).sum(axis=0) > 0)[self.loop]
             enclosed = np.where(holds, np.minimum(enclosed, box + guess), enclosed)
         return enclosed
 
@@ -82,19 +94,20 @@ class Loops:
 
     def _growth(self, box: Floats) -> Floats:
         swept = self._sweep(box)
-        return np.where(swept > box * (1 + _TOLERANCE * 1e-3), swept - box, 0.0)
+        return np.where(swept > box * (1 + _ROUNDING), swept - box, 0.0)
 
     def _any(self, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
         return np.bincount(self.loop, flags) > 0
 
-    def _amplified(self, push: Floats) -> Floats:
+    def _amplified(self, push: Floats, caution: float = 1 + 4e-16) -> Floats:
         """The least e with e = push + (the most that answers move when those they read move by e), or ∞.
 
         This is policy iteration, where a policy picks each question's worst case. For fixed cases, the solution
-        is positive exactly when the spectral radius of the gains is below 1.
+        is positive exactly when the spectral radius of the gains is below 1. They are multiplied by `caution`,
+        so that a loop with a gain of exactly 1 fails alone and does not make the whole system singular.
         """
         from scipy.sparse import csc_array, eye_array
-        from scipy.sparse.linalg import spsolve
+        from scipy.sparse.linalg import MatrixRankWarning, spsolve
 
         size = len(push)
         failed = self._any(np.isinf(push))[self.loop]
@@ -103,8 +116,9 @@ class Loops:
             reader, read, gain = self._worst_gains(moved)
             failed |= self._any(np.bincount(reader, gain, size) > 1 / _TINY)[self.loop]
             kept = ~failed[reader]
-            gains = csc_array((gain[kept] * (1 + _MARGIN), (reader[kept], read[kept])), shape=(size, size))
-            solved = spsolve(eye_array(size, format="csc") - gains, np.where(failed, 1.0, push))
+            gains = csc_array((gain[kept] * caution, (reader[kept], read[kept])), shape=(size, size))
+            with warnings.catch_warnings(action="ignore", category=MatrixRankWarning):
+                solved = spsolve(eye_array(size, format="csc") - gains, np.where(failed, 1.0, push))
             failed |= self._any(~np.isfinite(solved) | (solved < -_TOLERANCE * push))[self.loop]
             moved, before = np.where(failed, 1.0, np.maximum(solved, _TINY)), moved
             if np.allclose(moved, before, rtol=_TOLERANCE, atol=0):
