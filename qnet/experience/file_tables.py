@@ -200,12 +200,16 @@ class TextTable(FileTable):
             line, cells = self._record(row)
             raise self.ragged(f"row {row + 1:,} (line {line:,})", len(cells))
 
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        # DuckDB keeps the parts of a file that it has read for as long as it has room for them.
+        return super()._connect().execute(f"SET memory_limit = '{32_000 + 200 * len(self.names)}KB'")
+
     def _scan(self) -> str:
         """Cells as text. One that its line lacks is NULL, and one spare column catches a line that is too long."""
         separator, cells = self._layout.separator, [f"c{i}" for i in range(len(self.names) + 1)]
         scan = (
             "read_csv(getvariable('path'), auto_detect = false, header = false, hive_partitioning = false, "
-            f"parallel = false, null_padding = true, nullstr = chr(2), skip = {self._layout.skip}, "
+            f"parallel = false, buffer_size = 4000000, null_padding = true, nullstr = chr(2), skip = {self._layout.skip}, "
         )
         if separator == ALIGNED:
             scan += "delim = chr(1), quote = '', escape = '', columns = {line: 'VARCHAR'})"
