@@ -277,9 +277,10 @@ def _assemble(reader: _Reader) -> World:
 
     action, state, following = moves.support((0, 1, 2), MOST_OUTCOMES)
     chance = moves.read(action, state, following)
-    action, state, following, chance = (column[chance > 0] for column in (action, state, following, chance))
+    action, state, following = (column[chance > 0] for column in (action, state, following))
+    chance = chance[chance > 0]
     every_row = np.divmod(np.arange(len(actions) * len(states)), len(states))
-    sums = np.bincount(action * len(states) + state, chance, len(every_row[0]))
+    sums: NDArray = np.bincount(action * len(states) + state, chance, len(every_row[0]))
     check_sums(sums, moves, every_row, "transition probabilities for action {action} from state {state}")
     chance /= sums[action * len(states) + state]
 
