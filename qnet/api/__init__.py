@@ -1,0 +1,1 @@
+"""The functions behind the commands, which `qnet` exports under the same names."""

@@ -1,0 +1,166 @@
+"""What can be done with a file before any training."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnet.diagnostics import Diagnostic, QnetError, Source, fault
+from qnet.files import write_text
+from qnet.graph.network import Network
+from qnet.language.elaborate import elaborate, load_source
+from qnet.runs.folder import protect
+from qnet.runs.scores import declared_questions, plain, scored_questions
+from qnet.runs.setup import Data, File, WorldChoice, prepare, run_folder
+
+Overrides = Mapping[str, Any] | None
+
+
+@dataclass(frozen=True)
+class Checked:
+    network: Network | None
+    """None where the file's errors keep it from becoming a graph."""
+    diagnostics: tuple[Diagnostic, ...]
+
+    @property
+    def questions(self) -> int:
+        return len(self.network.questions) if self.network else 0
+
+    @property
+    def ok(self) -> bool:
+        return all(found.severity != "error" for found in self.diagnostics)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"questions": self.questions, "diagnostics": [found.as_json() for found in self.diagnostics]}
+
+
+@dataclass(frozen=True, eq=False)
+class ExactAnswers:
+    states: tuple[str, ...]
+    answers: Mapping[str, NDArray[np.float64]]
+    """Each question's answer in each state."""
+
+    def as_json(self) -> dict[str, Any]:
+        return plain(vars(self))
+
+
+def check(file: File, *, world: WorldChoice = None, set: Overrides = None, data: Data = None) -> Checked:
+    """Run every static check. Faults of the input are returned, not raised."""
+    try:
+        setup = prepare(file, world, set, data)
+        return Checked(setup.network, setup.findings)
+    except QnetError as error:
+        return Checked(None, error.diagnostics)
+
+
+def compile(
+    file: File,
+    out: str | Path | None = None,
+    *,
+    target: str = "numpy",
+    world: WorldChoice = None,
+    set: Overrides = None,
+    data: Data = None,
+) -> str:
+    """The source of a standalone module that learns the network, for `numpy`, `jax` or `numba`."""
+    from qnet.learners.build import standalone_source
+
+    if target not in ("numpy", "jax", "numba"):
+        raise fault("usage", f"there is no target `{target}`", help="choose numpy, jax or numba")
+    protect(out, file, world, data)
+    return _written(standalone_source(prepare(file, world, set, data).checked(deep=False).network, target), out)
+
+
+def truth(
+    file: File, *, world: WorldChoice = None, set: Overrides = None, score: str | Sequence[str] = ()
+) -> ExactAnswers:
+    """Exact answers in a finite world: of every question, or of the families that `score` names."""
+    from qnet.analysis.truth import exact_answers
+
+    network = prepare(file, world, set).checked(deep=False).network
+    shown = scored_questions(network, score) if score else network.positions
+    exact = exact_answers(network)
+    return ExactAnswers(exact.states, {name: exact.answers[:, position] for name, position in shown.items()})
+
+
+def render(
+    file: File, out: str | Path, *, world: WorldChoice = None, set: Overrides = None, data: Data = None
+) -> Checked:
+    """Draw the question graph with what the checks find, errors too. A run's questions are coloured by their error."""
+    from qnet.diagrams.render import render as draw
+    from qnet.runs.run import open_run
+
+    protect(out, file, world, data)
+    setup = prepare(file, world, set, data)
+    errors = open_run(folder).errors if (folder := run_folder(file)) else None
+    draw(setup.network, Path(out), diagnostics=setup.findings, errors=errors or None)
+    return Checked(setup.network, setup.findings)
+
+
+def explain(
+    file: File, question: str | None = None, *, world: WorldChoice = None, set: Overrides = None, data: Data = None
+) -> dict[str, str]:
+    """In plain English, by name: one question, a family, or every declared question."""
+    from qnet.analysis.explain import explain as put_in_words
+
+    network = prepare(file, world, set, data).network
+    if question in network.positions:
+        names = [question]
+    else:
+        names = list(scored_questions(network, question) if question else declared_questions(network))
+    return {name: put_in_words(network, name) for name in names}
+
+
+def expand(
+    file: File, out: str | Path | None = None, *, world: WorldChoice = None, set: Overrides = None, data: Data = None
+) -> str:
+    """The file with its families, chains and random draws written out as single questions."""
+    from qnet.language.expand import expanded_source
+
+    protect(out, file, world, data)
+    return _written(expanded_source(prepare(file, world, set, data).network), out)
+
+
+def suggest(world: str | Path, out: str | Path | None = None, *, overwrite: bool = False) -> str:
+    """The source of a small network that is sufficient for a finite world."""
+    from qnet.analysis.suggest import suggest_source
+
+    _keep_existing(out, overwrite)
+    probe = Source("--world", "question next[o in observations] { target o }")
+    found = elaborate(probe, world=world).world
+    return _written(suggest_source(found, str(world)), out)
+
+
+def init(log: str | Path, out: str | Path | None = None, *, overwrite: bool = False) -> str:
+    """The source of a starter network for a log, which trains as it stands."""
+    from qnet.experience.starter import starter_source
+
+    protect(out, log)
+    _keep_existing(out, overwrite)
+    return _written(starter_source(log), out)
+
+
+def fmt(file: str | Path, *, check: bool = False) -> bool:
+    """Rewrite a file in the standard layout, or with `check` only look. Tells whether its layout differed."""
+    from qnet.editor.formatter import format_source
+
+    source = load_source(file)
+    formatted = format_source(source)
+    if formatted != source.text and not check:
+        write_text(Path(file).resolve(), formatted)
+    return formatted != source.text
+
+
+def _keep_existing(out: str | Path | None, overwrite: bool) -> None:
+    if out is not None and os.path.exists(out) and not overwrite:
+        raise fault("exists", "this file exists", file=out, help="choose another name, or replace it with --overwrite")
+
+
+def _written(text: str, out: str | Path | None) -> str:
+    if out is not None:
+        write_text(out, text)
+    return text

@@ -1,0 +1,193 @@
+"""Folders of results: claiming one without losing an earlier one, and reading back what it holds."""
+
+import hashlib
+import itertools
+import json
+import os
+import re
+import shutil
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnet.diagnostics import fault
+from qnet.files import replacing, write_text
+from qnet.runs.scores import plain
+
+Arrays = Mapping[str, NDArray[Any]]
+
+HOME = Path("runs")
+# Lies in a folder from the moment it is claimed until it has a manifest, to tell a cut-off start from users' files.
+_CLAIM = ".qnet-starting"
+_SCRATCH = re.compile(r"\.[0-9a-f]{32}\.\w+")
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError, EOFError, RuntimeError)
+_BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error)
+
+
+class Format(NamedTuple):
+    """A kind of folder. Its manifest is written last, so a folder that has one can be opened."""
+
+    kind: str
+    version: int
+    contents: str
+    """A pattern for the names of its other files."""
+
+    def manifest(self, folder: Path) -> Path:
+        return folder / f"{self.kind}.json"
+
+    def write(self, folder: Path, manifest: Mapping[str, Any]) -> None:
+        write_json(self.manifest(folder), {"format": f"qnet-{self.kind}", "version": self.version, **manifest})
+        (folder / _CLAIM).unlink(missing_ok=True)
+
+    def read(self, folder: Path) -> dict[str, Any]:
+        path = self.manifest(folder)
+        if not path.is_file():
+            reason = f"it has no {path.name}" if folder.is_dir() else "there is no such folder"
+            raise fault("run-folder", f"this is not a qnet {self.kind} folder: {reason}", file=folder)
+        manifest = read_json(path)
+        if not isinstance(manifest, dict) or manifest.get("format") != f"qnet-{self.kind}":
+            raise fault("run-folder", "this file was not written by qnet", file=path)
+        with reading(path):
+            if manifest["version"] > self.version:
+                message = (
+                    f"this {self.kind} has format version {manifest['version']}, and this qnet reads {self.version}"
+                )
+                raise fault("run-folder", message, file=folder, help="upgrade qnet")
+        return manifest
+
+    def claim(
+        self, out: str | Path | None, stem: str, *, overwrite: bool = False, spare: Iterable[object] = ()
+    ) -> Path:
+        """`out`, ready to be filled, or else a new folder under runs/. It deletes none of the inputs in `spare`."""
+        try:
+            folder = _new_folder(stem) if out is None else Path(out)
+            folder.mkdir(parents=True, exist_ok=True)
+            taken = self.require_free(folder, overwrite=overwrite)
+            for path in taken:
+                protect(path, *spare)
+            (folder / _CLAIM).touch()
+            for path in (self.manifest(folder), *taken):
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            remove_scratch(folder)
+        except OSError as error:
+            raise fault("file", f"cannot make this folder: {error.strerror}", file=out or HOME) from None
+        return folder
+
+    def require_free(self, folder: Path, *, overwrite: bool = False) -> list[Path]:
+        """Refuse a folder where something would be lost unasked. Returns the contents that may go."""
+        taken = sorted(path for path in folder.glob("*") if re.fullmatch(self.contents, path.name))
+        if self.manifest(folder).exists():
+            if not overwrite:
+                advice = "choose another folder, or ask to carry on training (--resume) or to replace it (--overwrite)"
+                raise fault("exists", f"this folder holds an earlier {self.kind}", file=folder, help=advice)
+            self.read(folder)
+        elif taken and not (folder / _CLAIM).exists():
+            message = f"this folder holds {taken[0].name}, which a {self.kind} would overwrite"
+            raise fault("exists", message, file=folder, help="choose another folder")
+        elif folder.is_file():
+            raise fault("exists", "this is a file, and a folder is needed", file=folder)
+        return taken
+
+    def latest(self, stem: str) -> Path | None:
+        """The last folder of this kind that `claim` named after `stem`."""
+        return next((path for _, path in _numbered(stem) if self.manifest(path).is_file()), None)
+
+
+def _numbered(stem: str) -> list[tuple[int, Path]]:
+    found = ((re.fullmatch(rf"{re.escape(stem)}-([0-9]+)", path.name), path) for path in HOME.glob("*"))
+    return sorted(((int(match[1]), path) for match, path in found if match), reverse=True)
+
+
+def _new_folder(stem: str) -> Path:
+    HOME.mkdir(exist_ok=True)
+    for number in itertools.count(max((number for number, _ in _numbered(stem)), default=0) + 1):
+        try:
+            (folder := HOME / f"{stem}-{number}").mkdir()
+            break
+        except FileExistsError:
+            continue
+    return folder
+
+
+def protect(out: str | Path | None, *inputs: object) -> None:
+    """Refuse to write a result over a file that it is made from."""
+    if out is not None and os.path.exists(out):
+        for path in inputs:
+            if isinstance(path, str | Path) and os.path.exists(path) and os.path.samefile(path, out):
+                raise fault("exists", "the output would overwrite this input", file=path, help="choose another name")
+
+
+def remove_scratch(folder: Path) -> None:
+    """Remove the half-written files that a killed process left."""
+    for path in folder.iterdir():
+        if _SCRATCH.fullmatch(path.name):
+            path.unlink(missing_ok=True)
+
+
+def require_same(folder: Path, saved: Mapping[str, Any], asked: Mapping[str, Any], group: str = "") -> None:
+    """Refuse to carry on from `saved` unless it agrees with all that is now `asked`."""
+    for key, now in plain(asked).items():
+        then = plain(saved.get(key))
+        if isinstance(now, dict) and isinstance(then, dict):
+            require_same(folder, then, dict.fromkeys(then) | now, f"{key}.")
+        elif now != then:
+            name = f"{group}{key}"
+            change = "has changed" if key.endswith("digest") else f"was {json.dumps(then)} and is now {json.dumps(now)}"
+            raise fault(
+                "resume",
+                f"cannot carry on here: `{name.removesuffix('_digest')}` {change}",
+                file=folder,
+                help="repeat the first command exactly, or choose another folder",
+            )
+
+
+def digest(*parts: str | bytes) -> str:
+    hashed = hashlib.sha256()
+    for part in parts:
+        hashed.update(part.encode() if isinstance(part, str) else part)
+    return hashed.hexdigest()
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Blame `path` when the block cannot read it, or finds in it something other than qnet wrote."""
+    try:
+        yield
+    except OSError as error:
+        raise fault("run-folder", f"cannot read this file: {error.strerror}", file=path) from None
+    except _DAMAGE + _BROKEN_ARCHIVE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).partition(". ")[0]
+        raise fault("run-folder", f"this file is damaged: {cause}", file=path) from None
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(plain(value), indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(path.read_text(encoding="utf-8-sig"))
+
+
+def nested(group: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
+    return {f"{group}.{name}": array for name, array in arrays.items()}
+
+
+def within(group: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
+    return {name.removeprefix(f"{group}."): array for name, array in arrays.items() if name.startswith(f"{group}.")}
+
+
+def write_arrays(path: Path, arrays: Arrays) -> None:
+    with replacing(path) as scratch:
+        np.savez(scratch, **cast(Any, arrays))
+
+
+def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
+    with reading(path), np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as archive:
+        return dict(archive)

@@ -1,0 +1,82 @@
+"""What all runs of one network share: its kernel, its exact answers and the questions to score."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from qnet.analysis.truth import Truth, exact_answers
+from qnet.diagnostics import Diagnostic, QnetError, fault
+from qnet.experience.simulation import Simulation
+from qnet.learners.learner import Learner
+from qnet.runs.scores import scored_questions
+from qnet.runs.setup import Setup
+from qnet.runs.trials import Recording, Trial, TrialAgainstReturns, TrialAgainstTruth
+
+WORLD_STEPS, GYM_STEPS = 1_000_000, 100_000
+
+
+class Trainer:
+    def __init__(self, setup: Setup, steps: int | None, score: str | Sequence[str] = ()) -> None:
+        self.setup = setup
+        self.findings = setup.findings
+        self.scored = scored_questions(setup.network, score)
+        self.steps = planned_steps(setup, steps)
+        if setup.log and steps and self.steps != steps:
+            self.findings += (Diagnostic("data", f"the log ends after {self.steps:,} steps", severity="note"),)
+        self.horizon = None if setup.log else self.steps
+        """A log's length stays hidden from the learner, so that no prediction depends on what comes after it."""
+        self.truth: Truth | None = None
+        if setup.network.world:
+            self._solve()
+        self._learner = Learner(setup.network, 0, steps=self.horizon)
+
+    def _solve(self) -> None:
+        try:
+            self.truth = exact_answers(self.setup.network)
+        except QnetError as error:
+            if (why := error.diagnostics[0]).code != "no-exact-answers":
+                raise
+            advice = "training goes on, and errors are measured against observed returns"
+            self.findings += (dataclasses.replace(why, severity="note", help=advice),)
+        # Loads the world's compiled code now, so that no run's clock counts it.
+        self._simulation(0).advance(2, np.arange(2 if self.truth else 0))
+
+    def trial(self, seed: int) -> Trial:
+        network, learner = self.setup.network, self._learner.fresh(seed)
+        if self.truth and self.steps:
+            return TrialAgainstTruth(network, learner, seed, self.steps, self.scored, self._simulation(seed))
+        return TrialAgainstReturns(network, learner, seed, self.steps, self.scored, self._experience(seed))
+
+    def _simulation(self, seed: int) -> Simulation:
+        return Simulation(self.setup.network, seed, self.truth, np.array([*self.scored.values()]))
+
+    def _experience(self, seed: int) -> Simulation | Recording:
+        if self.setup.log:
+            return Recording(functools.partial(self.setup.log.chunks, self.setup.network))
+        if self.setup.gym:
+            from qnet.experience.gym import Environment
+
+            return Recording(functools.partial(Environment(self.setup.gym, seed).chunks, self.setup.network))
+        return self._simulation(seed)
+
+
+def planned_steps(setup: Setup, steps: int | None) -> int | None:
+    """Transitions after the first row. None means all of a stream."""
+    if setup.log:
+        if setup.log.rows is None:
+            return steps
+        if setup.log.rows < 2:
+            raise fault("bad-log", "a log needs at least two rows to learn from", file=setup.log.name)
+        return min(steps or setup.log.rows, setup.log.rows - 1)
+    if setup.gym:
+        return steps or GYM_STEPS
+    if setup.network.world is None:
+        raise fault(
+            "no-world",
+            "there is nothing to learn from: the file names no world",
+            file=setup.network.source.name,
+            help="give a log with --data, or a world with --world",
+        )
+    return steps or WORLD_STEPS

@@ -1,0 +1,159 @@
+"""One run in progress: a learner, the experience that feeds it, and the scoring of its answers."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping
+from threading import Event
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnet.experience.chunk import Chunk
+from qnet.experience.simulation import Simulation
+from qnet.graph.network import Network
+from qnet.learners.learner import Learner
+from qnet.runs.exact import ExactScorer, StepSampler
+from qnet.runs.folder import Arrays, nested, within
+from qnet.runs.scores import Scores
+from qnet.runs.stored import TRIAL, learner_state
+
+# A chunk is short enough for Ctrl-C and the progress bar to respond, and small enough to stay near the processor.
+_CHUNK_SECONDS, _CHUNK_CELLS, _MOST_ROWS = 0.1, 1 << 20, 1 << 17
+_TRACED_QUESTIONS = 6
+
+NO_ROWS = np.empty(0, np.int64)
+
+
+class Resumable(Protocol):
+    def state(self) -> Arrays: ...
+    def restore(self, state: Any) -> None: ...
+
+
+def rows_at_most(network: Network) -> int:
+    """How many rows' events and answers a chunk may hold."""
+    return min(_MOST_ROWS, max(1, _CHUNK_CELLS // (len(network.questions) + len(network.symbols.signals))))
+
+
+class Trial(ABC):
+    """No result depends on the sizes of the chunks, so they can follow the clock."""
+
+    _parts: Mapping[str, Resumable]
+
+    def __init__(self, network: Network, learner: Learner, seed: int, planned: int | None) -> None:
+        self.seed, self._network, self._learner, self._planned = seed, network, learner, planned
+
+    @property
+    def steps(self) -> int:
+        return max(0, self._learner.events - 1)
+
+    def proceed(self, stop: Event) -> Iterator[float]:
+        """Learn until the end or until `stop` is set, yielding the seconds that each chunk took."""
+        rows = 16
+        while not stop.is_set() and (self._planned is None or self._learner.events <= self._planned):
+            began, before = time.perf_counter(), self._learner.events
+            self._advance(rows if self._planned is None else min(rows, self._planned + 1 - before))
+            if self._learner.events == before:
+                return
+            yield (seconds := time.perf_counter() - began)
+            affordable = int((self._learner.events - before) * _CHUNK_SECONDS / max(seconds, 1e-6))
+            rows = max(1, min(affordable, 16 * rows, _MOST_ROWS))
+
+    def state(self) -> Arrays:
+        state = dict(self._learner.state())
+        for name, part in self._parts.items():
+            state |= nested(f"{TRIAL}.{name}", part.state())
+        return state
+
+    def restore(self, state: Arrays) -> None:
+        self._learner.restore(learner_state(state))
+        for name, part in self._parts.items():
+            part.restore(within(f"{TRIAL}.{name}", state))
+
+    @abstractmethod
+    def _advance(self, rows: int) -> None:
+        """Learn from at most `rows` further events, and from at least one unless the experience has ended."""
+
+    @abstractmethod
+    def scores(self) -> Scores: ...
+
+
+class TrialAgainstTruth(Trial):
+    def __init__(
+        self, network: Network, learner: Learner, seed: int, planned: int, scored: Mapping[str, int], world: Simulation
+    ) -> None:
+        super().__init__(network, learner, seed, planned)
+        self._world, self._sampler, self._scorer = world, StepSampler(planned, seed), ExactScorer((*scored,), planned)
+        self._columns, self._most_wanted = np.array([*scored.values()]), rows_at_most(network)
+        self._parts = {"world": self._world, "scores": self._scorer}
+
+    def _advance(self, rows: int) -> None:
+        start = self._learner.events
+        steps = self._sampler.between(start, start + rows)
+        if len(steps) > self._most_wanted:
+            steps, rows = steps[: self._most_wanted], int(steps[self._most_wanted]) - start
+        chunk, exact = self._world.advance(rows, steps - start)
+        self._scorer.add(steps, self._learner.run(chunk, steps - start).take(self._columns, axis=1), exact)
+
+    def scores(self) -> Scores:
+        return self._scorer.scores(self.seed, self.steps)
+
+
+class Recording:
+    """A log or an environment, which a resumed run reads again from the row that it had reached."""
+
+    def __init__(self, read_from: Callable[[int], Iterator[Chunk]]) -> None:
+        self._read_from = read_from
+        self._row, self._rest = 0, Chunk.blank(0)
+        self._chunks: Iterator[Chunk] | None = None
+
+    def advance(self, rows: int, wanted: NDArray[np.int64]) -> tuple[Chunk, None]:
+        self._chunks = self._chunks or self._read_from(self._row)
+        if not self._rest.size:
+            self._rest = next(self._chunks, self._rest)
+        chunk, self._rest = self._rest.rows(0, rows), self._rest.rows(rows, self._rest.size)
+        self._row += chunk.size
+        return chunk, None
+
+    def state(self) -> Arrays:
+        return {"row": np.array(self._row, np.int64)}
+
+    def restore(self, state: Arrays) -> None:
+        self._row, self._rest, self._chunks = int(state["row"]), Chunk.blank(0), None
+
+
+class TrialAgainstReturns(Trial):
+    def __init__(
+        self,
+        network: Network,
+        learner: Learner,
+        seed: int,
+        planned: int | None,
+        scored: Mapping[str, int],
+        experience: Simulation | Recording,
+    ) -> None:
+        from qnet.runs.returns import ReturnScorer
+
+        super().__init__(network, learner, seed, planned)
+        self._experience, self._scorer, self._names = experience, ReturnScorer(network, [*scored.values()]), [*scored]
+        self._parts = {"experience": self._experience, "scores": self._scorer}
+
+    def _advance(self, rows: int) -> None:
+        chunk, _ = self._experience.advance(min(rows, rows_at_most(self._network)), NO_ROWS)
+        if chunk.size:
+            self._scorer.update(chunk, self._learner.run(chunk, np.arange(chunk.size)))
+
+    def scores(self) -> Scores:
+        found, names = self._scorer.scores(), np.array(self._names)
+        columns = "rmse", "running_mean", "stays"
+        questions = {"question": names, **dict(zip(columns, found.errors(1 / 10)))}
+        questions |= {f"{column}_last_third": errors for column, errors in zip(columns, found.errors(1 / 3))}
+        curve = {"step": found.steps - 1, **dict(zip(columns, found.curve()))}
+        traced = np.unique(np.linspace(0, len(names) - 1, _TRACED_QUESTIONS).round().astype(int))
+        trace = {
+            "question": names[traced].repeat(len(found.recent_steps)),
+            "step": np.tile(found.recent_steps, len(traced)),
+            "prediction": found.recent_answers[:, traced].T.ravel(),
+            "return": found.recent_returns[:, traced].T.ravel(),
+        }
+        return Scores(self.seed, self.steps, found.rmse(1 / 10), np.nan, questions, curve, trace)
