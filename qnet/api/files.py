@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,7 +61,7 @@ def compile(
     file: File,
     out: str | Path | None = None,
     *,
-    target: str = "numpy",
+    target: Literal["numpy", "jax", "numba"] = "numpy",
     world: WorldChoice = None,
     set: Overrides = None,
     data: Data = None,

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from qnet.analysis.checks import check_network
-from qnet.analysis.combinations import check_combinations
 from qnet.diagnostics import Diagnostic, QnetError, Source, fault
 from qnet.graph.network import Columns, Network, Symbols
 from qnet.language.elaborate import elaborate, load_source
-from qnet.runs.stored import reopen
+from qnet.runs.stored import elaborate_with_signals, reopen
 from qnet.worlds.world import World
 
 if TYPE_CHECKING:
@@ -40,7 +39,7 @@ class Setup:
 
     @cached_property
     def findings(self) -> tuple[Diagnostic, ...]:
-        found = [*check_network(self.network, deep=self.deep), *check_combinations(self.network)]
+        found = [*check_network(self.network, deep=self.deep)]
         if self.log:
             # Matches the log's columns to the network, and adds a note on how conditions are weighted.
             self.log.chunks(self.network)
@@ -107,4 +106,4 @@ def _prepare_with_log(source: Source, overrides: Mapping[str, Any], data: Data) 
         opened.append(Log(data, columns))
         return opened[-1].symbols
 
-    return Setup(elaborate(source, overrides=overrides, supply=supply), overrides, data, opened[-1])
+    return Setup(elaborate_with_signals(source, None, overrides, supply), overrides, data, opened[-1])

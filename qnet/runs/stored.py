@@ -1,16 +1,16 @@
 """A network in a run folder, kept whole so that it opens the same when defaults change or the first files move."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qnet import __version__
-from qnet.diagnostics import Source, fault
+from qnet.diagnostics import Source, did_you_mean, fault
 from qnet.files import write_text
-from qnet.graph.network import Network, Symbols
+from qnet.graph.network import Columns, Network, Symbols
 from qnet.graph.settings import AnswerSettings, LearnSettings
 from qnet.language.elaborate import elaborate, load_source
 from qnet.runs.folder import Arrays, Format, digest, nested, read_arrays, reading, within, write_arrays
@@ -73,6 +73,26 @@ def store(folder: Path, network: Network, overrides: Mapping[str, Any], **more: 
     RUN.write(folder, about | more | {"world": world})
 
 
+def elaborate_with_signals(
+    source: Source, world: Any, overrides: Mapping[str, Any], supply: Callable[[Columns], Symbols] | None = None
+) -> Network:
+    """Like `elaborate`, where the override `data.signals` may map further signals to their columns."""
+    overrides = dict(overrides)
+    signals = overrides.pop("data.signals") if isinstance(overrides.get("data.signals"), Mapping) else {}
+
+    def widened(columns: Columns) -> Columns:
+        return dataclasses.replace(columns, signals={**columns.signals, **signals})
+
+    network = elaborate(
+        source, world=world, overrides=overrides, supply=(lambda columns: supply(widened(columns))) if supply else None
+    )
+    for name in signals:
+        if name not in network.symbols.signals:
+            advice = did_you_mean(name, network.symbols.signals) or "add it to the file's `signals` line"
+            raise fault("unknown-name", f"the file declares no signal `{name}`", file=source.name, help=advice)
+    return dataclasses.replace(network, columns=widened(network.columns))
+
+
 def reopen(folder: Path) -> tuple[Network, dict[str, Any]]:
     """The network of a run folder, and its manifest."""
     manifest = RUN.read(folder)
@@ -86,7 +106,7 @@ def reopen(folder: Path) -> tuple[Network, dict[str, Any]]:
         symbols = Symbols(**{kind: tuple(names) for kind, names in saved["symbols"].items()})
         answers, learn = AnswerSettings(**saved["answers"]), LearnSettings(**saved["learn"])
         world = manifest["world"] and _world(folder, manifest["world"], saved["world_digest"])
-    network = elaborate(source, world=world, overrides=overrides, supply=None if world else lambda _: symbols)
+    network = elaborate_with_signals(source, world, overrides, None if world else lambda _: symbols)
     return dataclasses.replace(network, answers=answers, learn=learn), manifest
 
 
