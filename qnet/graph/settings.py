@@ -31,6 +31,7 @@ class AnswerSettings:
     head: Literal["linear", "relu"] = _setting("linear", "how `output` questions are answered from the state")
     head_units: int = _setting(32, "units of the ReLU layer", (1, 65536))
     head_gradient: bool = _setting(True, "let the errors of `output` questions train the state")
+    head_features: bool = _setting(True, "let the head read the features as well as the state")
     initial: Literal["zero", "normal", "glorot"] = _setting("normal", "initial weights")
     scale: bool = _setting(True, "scale signals and unbounded answers by their running statistics")
     lags: int = _setting(0, "earlier values of each signal to read", (0, 1024))
@@ -49,13 +50,17 @@ class LearnSettings:
     lambda_: float = _setting(0.9, "how far errors travel along continuations and question links", (0, 1))
     truncation: int = _setting(8, "steps that a gradient goes back through", (1, 100_000))
     block: int = _setting(16, "steps between updates", (1, 100_000))
+    ratios: Literal["full", "clipped"] = _setting(
+        "clipped", "weight errors by ρ, or by a multiple of ρ that is at most 1 and carry them by min(1, ρ)"
+    )
     optimizer: Literal["sgd", "rmsprop", "adam"] = _setting("adam", "how a gradient becomes a change")
     loss: Literal["squared", "cross_entropy"] = _setting("cross_entropy", "loss of logistic answers")
 
 
 _PUBLISHED = {"centre": False, "lambda_": 0.0, "truncation": 1, "block": 1, "optimizer": "sgd", "loss": "squared"}
 _TD_NETWORK = _PUBLISHED | {"weights": "shared", "initial": "zero", "head_gradient": False, "step": 0.5}
-_GVF_NETWORK = _PUBLISHED | {"history": 0, "bits": True, "weights": "action", "initial": "glorot", "step": 0.1}
+_GVF_NETWORK = _PUBLISHED | {"history": 0, "bits": True, "weights": "action", "initial": "glorot"}
+_GVF_NETWORK |= {"step": 0.1, "ratios": "full", "head_features": False}
 
 RULE_DEFAULTS: dict[str, dict[str, Any]] = {
     "default": {},

@@ -1,0 +1,1 @@
+"""Learning rules. Each one answers the event that has just arrived and, when learning, changes the weights."""

@@ -1,0 +1,73 @@
+"""Weights, and the affine layers that read them."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from qnet.arrays.gradients import ancestors
+from qnet.arrays.program import Buffer, Program, Random
+from qnet.arrays.values import INPUTS, Axis, Value, lift
+
+
+class Row(NamedTuple):
+    """A choice among rows of weights: one, or several when `index` has an axis."""
+
+    axis: Axis
+    index: Value
+
+
+class Weights(NamedTuple):
+    buffer: Buffer
+    rows: Axis | None
+    layer: "Layer"
+
+
+class Layer:
+    """Σ x · W[slot] over the inputs, plus a bias per slot, plus the chosen rows of each table."""
+
+    def __init__(self, store: "WeightStore", name: str, units: Axis, in_head: bool) -> None:
+        self.store, self.name, self.units, self.in_head = store, name, units, in_head
+        self.fan_in = 1
+
+    def __call__(
+        self, inputs: Mapping[str, Value], slot: Row | None, tables: Mapping[str, Row], *, bias: bool = True
+    ) -> Value:
+        self.fan_in = max(1, sum(x.axes[-1].size for x in inputs.values()))
+        total = self._read("bias", slot) if bias else lift(0.0)
+        for name, row in tables.items():
+            total += self._read(name, row).sum(*row.index.axes)
+        for name, x in inputs.items():
+            source = x.axes[-1].at(INPUTS)
+            total += (x.rename(x.axes[-1], source) * self._read(name, slot, source)).sum(source)
+        return total.named(f"{self.name}_sums")
+
+    def _read(self, name: str, row: Row | None, source: Axis | None = None) -> Value:
+        program, name = self.store.program, f"weights_{name}_to_{self.name}"
+        if name not in program.buffers:
+            axes = [*([row.axis] if row else []), *([source] if source else []), self.units]
+            buffer = program.buffer(name, *axes, initial=self._initial(source) if source else 0)
+            self.store.weights[buffer] = Weights(buffer, row.axis if row else None, self)
+        return program.buffers[name][row.index if row else ()]
+
+    def _initial(self, source: Axis) -> Random | float:
+        scheme = self.store.initial if self.units.name in ("state", "output") else self.store.free_initial
+        if scheme == "normal":
+            return Random("normal", 0.0, 1 / math.sqrt(self.fan_in))
+        bound = math.sqrt(6 / (source.size + self.units.size))
+        return Random("uniform", -bound, bound) if scheme == "glorot" else 0.0
+
+
+class WeightStore:
+    def __init__(self, program: Program, initial: str) -> None:
+        self.program, self.initial = program, initial
+        # Hidden units that all start at 0 could never come to differ.
+        self.free_initial = "glorot" if initial == "zero" else initial
+        self.weights: dict[Buffer, Weights] = {}
+        self.layers: dict[str, Layer] = {}
+
+    def layer(self, name: str, units: Axis, in_head: bool = False) -> Layer:
+        return self.layers.setdefault(name, Layer(self, name, units, in_head))
+
+    def reads(self, outputs: Iterable[Value]) -> list[Value]:
+        """Every read of weights that the outputs' gradient reaches."""
+        return [value for value in ancestors(outputs) if value.op == "load" and value.detail in self.weights]
