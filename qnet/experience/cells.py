@@ -9,6 +9,13 @@ TRUTHS = {"true": 1.0, "false": 0.0}
 BAD = -1.7e308
 """Stands for an unreadable cell in an array of values, where NaN already means a missing one."""
 
+GROUPED = (
+    (r"[+-]?[0-9]{1,3}(?:(?:,[0-9]{3})+\.[0-9]+|(?:,[0-9]{3}){2,})", ","),
+    (r"[+-]?[0-9]{1,3}(?:(?:\.[0-9]{3})+,[0-9]+|(?:\.[0-9]{3}){2,})", "."),
+    ("[+-]?[0-9]{1,3}(?:[ \u00a0\u202f][0-9]{3})+(?:[.,][0-9]+)?", " \u00a0\u202f"),
+)
+"""Numbers whose thousands separators leave no doubt, each with the separators to drop."""
+
 _OTHER_MARK = {".": ",", ",": "."}
 
 
@@ -25,6 +32,9 @@ def number(text: str, mark: str | None = None) -> float | None:
     try:
         return None if text in MISSING else float(text.replace(",", "."))
     except ValueError:
+        for pattern, separators in GROUPED:
+            if re.fullmatch(pattern, text):
+                return number(text.translate(dict.fromkeys(map(ord, separators))))
         return TRUTHS.get(text)
 
 
@@ -33,7 +43,8 @@ def decimal_mark(cells: Iterable[str], default: str) -> str:
     votes = {".": 0, ",": 0}
     for cell in cells:
         for mark, other in _OTHER_MARK.items():
-            votes[mark] += mark in cell and number(cell, other) is not None
+            last = cell.count(mark) == 1 and cell.rfind(mark) > cell.rfind(other)
+            votes[mark] += last and number(cell, other) is not None
     return default if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
 
 

@@ -19,11 +19,12 @@ import nanoarrow
 import numpy as np
 from numpy.typing import NDArray
 
-from qnet.diagnostics import fault
-from qnet.experience.cells import BAD, TRUTHS, Markers, decimal_mark, thousands
+from qnet.diagnostics import QnetError, fault
+from qnet.experience.cells import BAD, GROUPED, TRUTHS, Markers, decimal_mark, thousands
 from qnet.experience.layout import ALIGNED, ALIGNED_CELL, MOST_COLUMNS, find_layout, not_text, open_text, records
 from qnet.experience.sources import MOST_SYMBOLS, SAMPLE_ROWS, Field, Table
 
+_SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 _NUMERIC_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|BOOLEAN|DECIMAL\(\d+, ?\d+\)")
 
 
@@ -118,13 +119,18 @@ class FileTable(Table):
     def blocks(self, fields: Sequence[Field]) -> Iterator[NDArray[np.float64]]:
         lookups = {position: self._lookup(field) for position, field in enumerate(fields) if field.code}
         truths = " ".join(f"WHEN cell = '{word}' THEN {value}" for word, value in TRUTHS.items())
+        grouped = " ".join(
+            f"WHEN regexp_full_match(cell, '{pattern}') THEN translate(cell, '{separators}', '')"
+            for pattern, separators in GROUPED
+        )
         with _reading(self._path), self._connect() as connection:
             connection.execute(f"""
+                CREATE MACRO ungrouped(cell) AS CASE {grouped} ELSE cell END;
                 CREATE MACRO tidy(cell) AS trim(cell, chr(32) || chr(9) || chr(160));
                 CREATE MACRO spelled(cell, ambiguous) AS CASE
                     WHEN list_contains(getvariable('markers'), cell) THEN 'nan'::DOUBLE {truths}
                     WHEN NOT regexp_full_match(replace(cell, '−', '-'), ambiguous)
-                    THEN try_cast(translate(cell, ',−', '.-') AS DOUBLE) END""")
+                    THEN try_cast(replace(ungrouped(replace(cell, '−', '-')), ',', '.') AS DOUBLE) END""")
             # One long column keeps DuckDB's batches small however wide the log is.
             cells = connection.sql(f"SELECT unnest([{', '.join(map(self._value, fields))}]) FROM {self._rows_sql}")
             left = np.empty(0)
@@ -190,26 +196,47 @@ class TextTable(FileTable):
         if not layout.sample or len(self.names) > MOST_COLUMNS:
             self.rows = len(layout.sample)
             return
-        self._rows_sql = self._scan()
+        try:
+            self._count(strict=True)
+        except QnetError as error:
+            # DuckDB takes mixed line ends only in its lax mode, which would also pass over a broken quote.
+            if "state machine" not in str(error):
+                raise
+            with open_text(path) as text:
+                if any('"' in line for line in itertools.islice(text, layout.skip, None)):
+                    message = "this log has a stray quote, or quotes and more than one kind of line end"
+                    raise fault("bad-log", message, file=path, help="save it again as CSV") from None
+            self._count(strict=False)
+
+    def _count(self, *, strict: bool) -> None:
+        """Count the rows, and refuse any that are not rows of the table."""
+        self._rows_sql = self._scan(strict)
         last = max((position for position, name in enumerate(self.names) if name), default=0)
         ragged = f"c{last} IS NULL OR trim(c{len(self.names)}) <> ''"
-        [(self.rows, faults)] = self._ask(f"SELECT count(*), count(*) FILTER ({ragged}) FROM {self._rows_sql}")
+        [(rows, faults, label)] = self._ask(
+            f"SELECT count(*), count(*) FILTER ({ragged}), last(c0) FROM {self._rows_sql}"
+        )
+        self.rows = rows
         if faults:
             numbered = f"(SELECT *, row_number() OVER () - 1 AS position FROM {self._rows_sql})"
             [(row,)] = self._ask(f"SELECT position FROM {numbered} WHERE {ragged} LIMIT 1")
             line, cells = self._record(row)
             raise self.ragged(f"row {row + 1:,} (line {line:,})", len(cells))
+        if _SUMMARY.fullmatch(label or "") and label not in self.sample(0)[:-1]:
+            message = f"the last row, `{label}`, sums up the others and is not a step"
+            raise fault("bad-row", message, file=self.name, help="delete that row")
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         # DuckDB keeps the parts of a file that it has read for as long as it has room for them.
         return super()._connect().execute(f"SET memory_limit = '{32_000 + 200 * len(self.names)}KB'")
 
-    def _scan(self) -> str:
+    def _scan(self, strict: bool) -> str:
         """Cells as text. One that its line lacks is NULL, and one spare column catches a line that is too long."""
         separator, cells = self._layout.separator, [f"c{i}" for i in range(len(self.names) + 1)]
         scan = (
             "read_csv(getvariable('path'), auto_detect = false, header = false, hive_partitioning = false, "
-            f"parallel = false, buffer_size = 4000000, null_padding = true, nullstr = chr(2), skip = {self._layout.skip}, "
+            "parallel = false, buffer_size = 4000000, null_padding = true, nullstr = chr(2), "
+            f"skip = {self._layout.skip}, strict_mode = {strict}, "
         )
         if separator == ALIGNED:
             scan += "delim = chr(1), quote = '', escape = '', columns = {line: 'VARCHAR'})"

@@ -98,7 +98,7 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
         rows = list(records((line.removeprefix("# ") if spaced else line for line in lines), separator))
     except csv.Error:
         return None
-    if not rows:
+    if not rows or (len(rows) == 1 and not _has_number(rows[0])):
         return None
     body = [row.cells for row in rows[len(rows) // 2 :]]
     width, _ = Counter(map(len, reversed(body))).most_common(1)[0]
@@ -120,7 +120,7 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
         )
 
     def is_data(row: Record) -> bool:
-        return len(row.cells) > filled[-1] and not words(row) and not is_header(row)
+        return len(row.cells) > filled[-1] and _has_number(row) and not words(row) and not is_header(row)
 
     def rank(row: Record) -> tuple[int, int]:
         # Among equals, a row of units follows the header, but a spaced title precedes it.
@@ -138,8 +138,9 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
     names += [""] * (width - len(names))
     regular = sum(len(row.cells) == width for row in data) / max(len(data), 1)
     fit = len(numeric) / len(filled) + 2 * regular + 0.5 * (header is not None and len(header.cells) <= width + 1)
-    if separator == " " and any(line.startswith(" ") for line in lines[-2:]):
-        fit = 0
+    padded = separator == " " and any(line.startswith(" ") for line in lines[-2:])
+    unsplit = width == 1 and re.search(r"[\t;,|]", names[0])
+    fit = 0 if padded or unsplit else fit
     sample = [(row.cells + [""] * len(names))[: len(names)] for row in data]
     skip = data[0].line - 1 - sum(cell.count("\n") for cell in data[0].cells) if data else len(lines)
     return Layout(separator, names, header.line if header else 0, skip, sample, (round(fit, 1), width > 1))

@@ -62,11 +62,7 @@ class Log:
     @cached_property
     def symbols(self) -> Symbols:
         """The signals, and the actions and observations that occur. Standard input cannot tell the last two."""
-        signals = tuple(self.columns.signals) or tuple(
-            name
-            for column, name in enumerate(self._table.names)
-            if name and column not in self._roles.values() and self._table.is_numeric(column)
-        )
+        signals = tuple(self.columns.signals) or self._numeric_columns()
         return Symbols(self._found("action"), self._found("observation"), signals)
 
     @cached_property
@@ -100,6 +96,13 @@ class Log:
             weigh = EstimatedBehaviour(symbols).probabilities
         events = self._events([Field(self._find(name)) for name in signals], roles, symbols, weigh)
         return from_row(events, start_row)
+
+    def _numeric_columns(self) -> tuple[str, ...]:
+        spare = [each for each in enumerate(self._table.names) if each[1] and each[0] not in self._roles.values()]
+        numeric = {column: name for column, name in spare if self._table.is_numeric(column)}
+        if others := [name for column, name in spare if column not in numeric]:
+            self.notes.append(f"Columns that do not hold numbers are not signals: {_some(others)}.")
+        return tuple(numeric.values())
 
     def _find(self, name: str) -> int:
         names, wanted = self._table.names, " ".join(name.split())
@@ -224,8 +227,8 @@ class Log:
         def help(text: str) -> str:
             if field.code:
                 return did_you_mean(text, known) or f"the network knows {_some(list(known))}"
-            if number(text) is not None or re.fullmatch(r"[+-]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?", text):
-                return "write numbers without thousands separators, and with one decimal mark throughout"
+            if number(text) is not None and re.search("[.,]", text):
+                return "its mark could be a decimal or a thousands separator; use one decimal mark throughout"
             return f'if it marks a missing value, declare it: `data {{ missing "{text}" }}`'
 
         return self._at(row, field, "is not one of the network's symbols" if field.code else "is not a number", help)

@@ -21,7 +21,7 @@ _HEAVIEST = 1e30
 @njit(cache=True, nogil=True, error_model="numpy")
 def still_forecasts(nodes: Nodes, terms: Floats, last: Floats, out: Floats) -> None:
     """Each return if every step from now on were like this one. Where that is unknown or infinite, the last stands."""
-    base, keep, _, first_link, source, factor, _, _ = nodes
+    base, keep, _, first_link, source, factor, _, _, _ = nodes
     for t in range(len(terms)):
         for i in range(len(base)):
             paid = terms[t, base[i]]
@@ -52,7 +52,7 @@ def find_returns(
     Going backwards, each node carries a weight w with mean 1 and a weighted return m whose mean is the true answer.
     The return is m / w, and NaN where it is censored.
     """
-    base, keep, chance, first_link, source, factor, horizon, scored = nodes
+    base, keep, chance, first_link, source, factor, horizon, looped, scored = nodes
     size = len(base)
     m, w, unresolved, delay = (
         np.zeros((2, size)),
@@ -92,7 +92,9 @@ def find_returns(
                 else:
                     mixed = (1 - carried) * paid_weight + carried * w[later, i]
                 paid = terms[t + 1, base[i]] * paid_weight + linked
-                linked_left = linked_left / share if share > 0 else 0.0
+                # Around a loop, what is unresolved fades by the links' factors, as it does by a discount.
+                whole = max(share, 1 - carried) if looped[i] else share
+                linked_left = linked_left / whole if share > 0 else 0.0
                 if k != 0:
                     steps = max(steps, delay[later, i])
                 if np.isfinite(paid + k):

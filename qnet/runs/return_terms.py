@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ class Nodes(NamedTuple):
     factor: NDArray[np.int64]
     horizon: NDArray[np.int64]
     """The most steps that a return needs to resolve."""
+    looped: NDArray[np.bool_]
+    """Whether its links lead back to it through other questions."""
     scored: NDArray[np.int64]
     """The node of each scored question."""
 
@@ -45,10 +48,7 @@ class ReturnTerms:
                 payments[position] = network.questions[position].payment
                 waiting += payments[position].links
         sources = {position: sorted(set(payments[position].links) - {position}) for position in sorted(payments)}
-        try:
-            order = list(TopologicalSorter(sources).static_order())
-        except CycleError:
-            order = list(sources)
+        order, looped = _sources_first(sources)
         node = {position: index for index, position in enumerate(order)}
 
         terms: dict[Expr, int] = {}
@@ -70,7 +70,8 @@ class ReturnTerms:
         source, factor = np.array(links, np.int64).reshape(-1, 2).T.copy()
         horizon = np.array([horizons[position] for position in order], np.int64)
         places = np.array([node[position] for position in scored], np.int64)
-        self.nodes = Nodes(base, keeps, chances, np.append(first_link, len(links)), source, factor, horizon, places)
+        first_link, in_loop = np.append(first_link, len(links)), np.isin(order, looped)
+        self.nodes = Nodes(base, keeps, chances, first_link, source, factor, horizon, in_loop, places)
         found = {found for expr in terms for found in leaves(expr)}
         self.reads_past = any(each.op.startswith("previous_") for each in found)
         read = {each.value for each in found if each.op in ANSWER_LEAVES}
@@ -102,6 +103,18 @@ class ReturnTerms:
             together = members[-1] - members[0] == len(members) - 1
             values[:, slice(members[0], members[-1] + 1) if together else members] = evaluate(template, read)
         return values
+
+
+def _sources_first(sources: dict[int, list[int]]) -> tuple[list[int], list[int]]:
+    """An order of the questions, and those that lie on loops."""
+    try:
+        return list(TopologicalSorter(sources).static_order()), []
+    except CycleError:
+        import networkx
+
+    parts = networkx.condensation(networkx.DiGraph(sources).reverse())
+    groups = [sorted(parts.nodes[part]["members"]) for part in networkx.topological_sort(parts)]
+    return [*chain.from_iterable(groups)], [*chain.from_iterable(group for group in groups if group[1:])]
 
 
 def _chance_taken(when: tuple[Expr, ...]) -> Expr:
