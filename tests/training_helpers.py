@@ -17,6 +17,7 @@ question sees[path in paths(actions, depth)] { when path; target on }
 """
 SENSORS = """signals wave = "Wave", drift = "Drift"
 data { action "Move"; episode "Trip" }
+answers { lags 3 }
 output question soon[g in [0.5, 0.9]] { cumulant (1 - g) * wave; discount g }
 output question pushed { when up; target drift }
 """

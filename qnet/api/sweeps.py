@@ -22,7 +22,7 @@ from qnet.runs.stored import world_digest
 from qnet.runs.sweep import Outcome, Sweep, column_name
 from qnet.worlds.world import World
 
-MOST_SETTINGS, MOST_JOBS = 10_000, 1_000_000
+MOST_SETTINGS, MOST_JOBS = 10_000, 100_000
 
 SWEEP = Format("sweep", 1, r"finished|(runs|ranking|curves)\.csv|sensitivity\.png")
 

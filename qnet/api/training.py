@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from qnet.api.files import Overrides
-from qnet.diagnostics import Diagnostic, fault
+from qnet.diagnostics import Diagnostic, QnetError, fault
 from qnet.reports.painter import painter
 from qnet.runs.folder import remove_scratch, require_same
 from qnet.runs.run import Interrupted, Plan, Progress, Run, open_run
 from qnet.runs.setup import Data, File, Setup, WorldChoice, prepare, run_folder
-from qnet.runs.stored import RUN, describe, store
+from qnet.runs.stored import RUN, describe, store, weights_path
 
 MOST_RUNS, MOST_STEPS, MOST_SEED = 100_000, 10**15, 2**62
 
@@ -76,7 +76,12 @@ def train(
             for found in trainer.findings:
                 notify(found)
 
-        run = Training(trainer, plan, folder, checkpoint_every).run(jobs, progress)
+        try:
+            run = Training(trainer, plan, folder, checkpoint_every).run(jobs, progress)
+        except QnetError:
+            if folder and not any(weights_path(folder, number).exists() for number in range(plan.runs)):
+                RUN.discard(folder)
+            raise
         if earlier and math.isnan(run.steps_per_second):
             run = dataclasses.replace(run, steps_per_second=earlier.steps_per_second)
         if folder and paint:

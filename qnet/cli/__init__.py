@@ -1,7 +1,18 @@
 """The `qnet` command: a thin shell over the Python API."""
 
+import gc
+import io
+import sys
+
 
 def main() -> None:
     from qnet.cli.app import app
 
-    app(prog_name="qnet")
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8")
+    try:
+        app(prog_name="qnet")
+    finally:
+        # Spares the interpreter a last search for garbage among Numba's many objects.
+        gc.freeze()

@@ -3,16 +3,18 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, LogLocator
 
 from qnet.files import replacing
 from qnet.runs.scores import Scores, Table
 
-_LEARNED, _OTHER, _THIRD = "#1f6fb2", "#777777", "#d9822b"
+_LEARNED, _OTHER, _THIRD, _DIVERGED = "#1f6fb2", "#777777", "#d9822b", "#c0392b"
+_HANGING: dict[str, Any] = {"rotation": 90, "ha": "center", "va": "top"}
 _NAIVE = {"running_mean": ("running mean", _OTHER), "stays": ("stays as it is", _THIRD)}
 
 
@@ -77,11 +79,13 @@ def sensitivity(title: str, grid: Mapping[str, Sequence[object]], ranking: Table
             np.where(ranking["diverged"] > 0, np.nan, ranking[key])[best] for key in ("rmse", "low", "high")
         )
         axes.errorbar(range(len(values)), mean, (mean - low, high - mean), color=_LEARNED, marker="o", capsize=3)
-        if len(diverged := np.flatnonzero(ranking["diverged"][best])):
-            top = axes.get_xaxis_transform()
-            axes.plot(diverged, [0.96] * len(diverged), "x", color="#c0392b", transform=top, label="diverged")
-            axes.legend(frameon=False)
-        axes.set_xticks(range(len(values)), [str(value) for value in values], parse_math=False)
+        for place in np.flatnonzero(ranking["diverged"][best]):
+            axes.text(place, 0.97, "diverged", color=_DIVERGED, transform=axes.get_xaxis_transform(), **_HANGING)
+        axes.set_xticks(
+            range(len(values)),
+            [f"{value:g}" if isinstance(value, float) else str(value) for value in values],
+            parse_math=False,
+        )
         axes.set_xlim(-0.4, len(values) - 0.6)
         axes.set_xlabel(name, parse_math=False)
         _error_axis(axes, ranking["rmse"])
@@ -93,6 +97,8 @@ def _error_axis(axes: Axes, errors: np.ndarray) -> None:
     positive = errors[errors > 0]
     if len(positive) and positive.max() > 10 * positive.min():
         axes.set_yscale("log")
+        if positive.max() < 300 * positive.min():
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         # Plain labels spare loading the mathematics typesetter.
         axes.yaxis.set_major_formatter("{x:g}")
         axes.yaxis.set_minor_formatter("")

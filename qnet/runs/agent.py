@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qnet.diagnostics import did_you_mean, fault
+from qnet.experience.cells import Markers
 from qnet.experience.chunk import FIRST, TERMINAL, WITHIN
 from qnet.graph.network import Network
 from qnet.runs.folder import Arrays, write_arrays
@@ -78,6 +79,7 @@ class Agent:
         # As in training, a log's actions count once each unless something says how likely they were.
         unweighted = network.columns.action is not None and "behaviour" not in network.spans
         self._probability = 1.0 if unweighted else _DECLARED_PROBABILITY
+        self._missing = np.array(Markers(network.columns.missing).numbers, np.float32).tolist()
         self._under_way = False
 
     @cached_property
@@ -143,6 +145,8 @@ class Agent:
             learn=learn,
         )
         answers._positions, self._under_way = self._positions, not terminal
+        if terminal:
+            answers.array[:] = 0
         return answers
 
     def fit(self, data: Data) -> "Agent":
@@ -227,6 +231,9 @@ class Agent:
         if signals is None or readings.shape != (len(self.signals),):
             given = "none" if signals is None else f"shape {readings.shape}"
             raise fault("bad-step", f"a step needs {len(self.signals)} signals, but got {given}", help=self._order())
+        for marker in self._missing:
+            readings[readings == marker] = np.nan
+        readings[np.isinf(readings)] = np.nan
         return readings
 
     def _reading(self, signals: Any, name: str) -> Any:

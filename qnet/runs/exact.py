@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numba
 import numpy as np
 from numpy.typing import NDArray
 
@@ -40,7 +41,10 @@ class StepSampler:
                 share = min(1, max(least_share, samples / max(1, end - first)))
                 start = max(first, number * _STRETCH)
                 length = max(0, min(end, (number + 1) * _STRETCH) - start)
-                parts.append(start + np.sort(random.choice(length, round(share * length), replace=False)))
+                if share > _LATE_SHARE:
+                    parts.append(start + np.flatnonzero(random.random(length) < share))
+                else:
+                    parts.append(start + np.sort(random.choice(length, round(share * length), replace=False)))
             self._latest = number, np.concatenate(parts).astype(np.int64)
         return self._latest[1]
 
@@ -48,31 +52,19 @@ class StepSampler:
 class ExactScorer:
     """Sums of errors, added strictly in the order of the steps so that no chunking changes a bit of them."""
 
-    def __init__(self, names: tuple[str, ...], steps: int) -> None:
-        self._names = names
+    def __init__(self, scored: Mapping[str, int], steps: int) -> None:
+        self._names, self._positions = list(scored), np.array(list(scored.values()), np.int64)
         self._ends = np.arange(1, CURVE_POINTS + 1) * steps // CURVE_POINTS
         self._sums = {
             "samples": np.zeros(CURVE_POINTS),
             "squares": np.zeros(CURVE_POINTS),
             "roots": np.zeros(CURVE_POINTS),
-            "by_tenth": np.zeros((10, len(names))),
+            "by_tenth": np.zeros((10, len(scored))),
         }
 
-    def add(self, steps: NDArray[np.int64], answers: NDArray[np.float32], exact: NDArray[Any]) -> None:
-        if not len(steps):
-            return
-        squares = np.subtract(answers, exact, dtype=float, order="C")
-        squares *= squares
-        by_step = squares.sum(axis=1) / len(self._names)
-        points = self._ends.searchsorted(steps)
-        for name, terms in (("samples", 1.0), ("squares", by_step), ("roots", np.sqrt(by_step))):
-            np.add.at(self._sums[name], points, terms)
-        tenths = points // (CURVE_POINTS // 10)
-        for tenth in range(tenths[0], tenths[-1] + 1):
-            part = squares[tenths.searchsorted(tenth) : tenths.searchsorted(tenth + 1)]
-            if len(part):
-                part[0] += self._sums["by_tenth"][tenth]
-                self._sums["by_tenth"][tenth] = part.cumsum(axis=0, out=part)[-1]
+    def add(self, steps: NDArray[np.int64], answers: NDArray[np.float32], exact: NDArray[np.float64]) -> None:
+        """`answers` are those of all questions, and `exact` those of the scored ones."""
+        _add(steps, answers, self._positions, exact, self._ends, *self._sums.values())
 
     def scores(self, seed: int, steps: int) -> Scores:
         """A run that stopped short is scored on the tenth of its planned steps that it had reached."""
@@ -94,4 +86,30 @@ class ExactScorer:
         return dict(self._sums)
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
-        self._sums = {name: state[name].reshape(sums.shape).copy() for name, sums in self._sums.items()}
+        self._sums = {name: state[name].reshape(sums.shape).astype(float) for name, sums in self._sums.items()}
+
+
+@numba.njit(cache=True, nogil=True)
+def _add(
+    steps: NDArray[np.int64],
+    answers: NDArray[np.float32],
+    positions: NDArray[np.int64],
+    exact: NDArray[np.float64],
+    ends: NDArray[np.int64],
+    samples: NDArray[np.float64],
+    squares: NDArray[np.float64],
+    roots: NDArray[np.float64],
+    by_tenth: NDArray[np.float64],
+) -> None:
+    point = 0
+    for row in range(len(steps)):
+        while ends[point] < steps[row]:
+            point += 1
+        tenth, total = point // (CURVE_POINTS // 10), 0.0
+        for question in range(len(positions)):
+            square = (answers[row, positions[question]] - exact[row, question]) ** 2
+            by_tenth[tenth, question] += square
+            total += square
+        samples[point] += 1
+        squares[point] += total / len(positions)
+        roots[point] += np.sqrt(total / len(positions))

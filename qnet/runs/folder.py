@@ -9,7 +9,7 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
@@ -42,7 +42,8 @@ class Format(NamedTuple):
         return folder / f"{self.kind}.json"
 
     def write(self, folder: Path, manifest: Mapping[str, Any]) -> None:
-        write_json(self.manifest(folder), {"format": f"qnet-{self.kind}", "version": self.version, **manifest})
+        manifest = plain({"format": f"qnet-{self.kind}", "version": self.version, **manifest})
+        write_json(self.manifest(folder), {**manifest, "checksum": _checksum(manifest)}, indent=1)
         (folder / _CLAIM).unlink(missing_ok=True)
 
     def read(self, folder: Path) -> dict[str, Any]:
@@ -59,6 +60,8 @@ class Format(NamedTuple):
                     f"this {self.kind} has format version {manifest['version']}, and this qnet reads {self.version}"
                 )
                 raise fault("run-folder", message, file=folder, help="upgrade qnet")
+            if manifest.pop("checksum") != _checksum(manifest):
+                raise ValueError("it has changed since qnet wrote it")
         return manifest
 
     def claim(
@@ -72,12 +75,21 @@ class Format(NamedTuple):
             for path in taken:
                 protect(path, *spare)
             (folder / _CLAIM).touch()
-            for path in (self.manifest(folder), *taken):
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            self._remove(folder, taken)
             remove_scratch(folder)
         except OSError as error:
             raise fault("file", f"cannot make this folder: {error.strerror}", file=out or HOME) from None
         return folder
+
+    def discard(self, folder: Path) -> None:
+        """Take back a start that came to nothing, so that it does not stand in the way of the next."""
+        with suppress(OSError):
+            self._remove(folder, self.require_free(folder, overwrite=True))
+            folder.rmdir()
+
+    def _remove(self, folder: Path, contents: Iterable[Path]) -> None:
+        for path in (self.manifest(folder), *contents):
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
     def require_free(self, folder: Path, *, overwrite: bool = False) -> list[Path]:
         """Refuse a folder where something would be lost unasked. Returns the contents that may go."""
@@ -96,7 +108,14 @@ class Format(NamedTuple):
 
     def latest(self, stem: str) -> Path | None:
         """The last folder of this kind that `claim` named after `stem`."""
-        return next((path for _, path in _numbered(stem) if self.manifest(path).is_file()), None)
+        return next((path for _, path in _numbered(stem) if self._is_begun(path)), None)
+
+    def _is_begun(self, folder: Path) -> bool:
+        return self.manifest(folder).is_file() or (folder / _CLAIM).exists()
+
+
+def _checksum(manifest: Mapping[str, Any]) -> str:
+    return digest(json.dumps(manifest, sort_keys=True))
 
 
 def _numbered(stem: str) -> list[tuple[int, Path]]:
@@ -166,8 +185,8 @@ def reading(path: Path) -> Iterator[None]:
         raise fault("run-folder", f"this file is damaged: {cause}", file=path) from None
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(plain(value), indent=1, ensure_ascii=False) + "\n")
+def write_json(path: Path, value: Any, indent: int | None = None) -> None:
+    write_text(path, json.dumps(plain(value), indent=indent, ensure_ascii=False) + "\n")
 
 
 def read_json(path: Path) -> Any:

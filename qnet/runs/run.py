@@ -159,10 +159,8 @@ def open_run(folder: str | Path) -> Run:
     folder = Path(folder)
     network, manifest = reopen(folder)
     with reading(RUN.manifest(folder)):
-        saved, horizon = manifest["plan"], manifest["horizon"] and int(manifest["horizon"])
-        plan = saved and Plan(
-            **saved | {"runs": int(saved["runs"]), "seed": int(saved["seed"]), "score": (*saved["score"],)}
-        )
+        saved, horizon = manifest["plan"], manifest["horizon"]
+        plan = saved and Plan(**saved | {"score": tuple(saved["score"])})
     results = {}
     if (folder / RESULTS).exists():
         with reading(folder / RESULTS):

@@ -53,6 +53,8 @@ def _column(values: Sequence[Any]) -> NDArray[Any]:
 
 def plain(value: Any) -> Any:
     """`value` as strict JSON holds it, with null for numbers that are not finite."""
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        return (np.where(np.isfinite(value), value, np.array(None)) if value.dtype.kind == "f" else value).tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):

@@ -8,11 +8,13 @@ import numpy as np
 
 from qnet.analysis.truth import Truth, exact_answers
 from qnet.diagnostics import Diagnostic, QnetError, fault
+from qnet.experience.chunk import Chunk
 from qnet.experience.simulation import Simulation
 from qnet.learners.learner import Learner
+from qnet.runs.exact import ExactScorer
 from qnet.runs.scores import scored_questions
 from qnet.runs.setup import Setup
-from qnet.runs.trials import Recording, Trial, TrialAgainstReturns, TrialAgainstTruth
+from qnet.runs.trials import NO_ROWS, Recording, Trial, TrialAgainstReturns, TrialAgainstTruth
 
 WORLD_STEPS, GYM_STEPS = 1_000_000, 100_000
 
@@ -31,6 +33,7 @@ class Trainer:
         if setup.network.world:
             self._solve()
         self._learner = Learner(setup.network, 0, steps=self.horizon)
+        self._warm_up()
 
     def _solve(self) -> None:
         try:
@@ -40,8 +43,22 @@ class Trainer:
                 raise
             advice = "training goes on, and errors are measured against observed returns"
             self.findings += (dataclasses.replace(why, severity="note", help=advice),)
-        # Loads the world's compiled code now, so that no run's clock counts it.
-        self._simulation(0).advance(2, np.arange(2 if self.truth else 0))
+
+    def _warm_up(self) -> None:
+        """Compile or load the code of the world and the scoring now, so that no run's clock counts it."""
+        network = self.setup.network
+        answers = np.zeros((2, len(network.questions)), np.float32)
+        chunk, exact = Chunk.blank(2, len(network.symbols.signals)), np.zeros((2, len(self.scored)))
+        if network.world:
+            self._simulation(0).advance(2, NO_ROWS)
+        if self.truth:
+            ExactScorer(self.scored, 2).add(np.arange(2), answers, exact)
+        else:
+            from qnet.runs.returns import ReturnScorer
+
+            scorer = ReturnScorer(network, [*self.scored.values()])
+            scorer.update(chunk, answers)
+            scorer.scores()
 
     def trial(self, seed: int) -> Trial:
         network, learner = self.setup.network, self._learner.fresh(seed)

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from qnet.diagnostics import QnetError
 from qnet.learners.learner import Diverged
 from qnet.runs.folder import Arrays, read_arrays, reading, write_arrays
 from qnet.runs.parallel import on_threads
@@ -27,6 +28,7 @@ class Training:
         self._steps = [0] * plan.runs
         self._resumed_at = [0] * plan.runs
         self._busy_by_thread: dict[int, float] = defaultdict(float)
+        self._failed = False
 
     def run(self, jobs: int | None = None, progress: Progress | None = None) -> Run:
         """After Ctrl-C, the Run so far."""
@@ -44,8 +46,9 @@ class Training:
     def _train(self, run: int, stop: threading.Event) -> None:
         try:
             self._carry_out(run, stop)
-        except Diverged as error:
-            if self._plan.runs > 1:
+        except QnetError as error:
+            self._failed = True
+            if isinstance(error, Diverged) and self._plan.runs > 1:
                 found, note = error.diagnostics[0], f"this is run {run}, with seed {self._plan.seed + run}"
                 error.diagnostics = (dataclasses.replace(found, notes=(*found.notes, note)),)
             raise
@@ -64,6 +67,8 @@ class Training:
             if path and time.monotonic() - saved_at >= self._checkpoint_every:
                 write_arrays(path, trial.state())
                 saved_at = time.monotonic()
+        if self._failed:
+            return
         if path:
             write_arrays(path, trial.state())
         else:

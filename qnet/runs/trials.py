@@ -20,7 +20,8 @@ from qnet.runs.stored import TRIAL, learner_state
 
 # A chunk is short enough for Ctrl-C and the progress bar to respond, and small enough to stay near the processor.
 _CHUNK_SECONDS, _CHUNK_CELLS, _MOST_ROWS = 0.1, 1 << 20, 1 << 17
-_TRACED_QUESTIONS = 6
+_SAMPLED_CELLS = 1 << 16
+_TRACED_QUESTIONS, _TRACED_STEPS = 6, 600
 
 NO_ROWS = np.empty(0, np.int64)
 
@@ -83,8 +84,8 @@ class TrialAgainstTruth(Trial):
         self, network: Network, learner: Learner, seed: int, planned: int, scored: Mapping[str, int], world: Simulation
     ) -> None:
         super().__init__(network, learner, seed, planned)
-        self._world, self._sampler, self._scorer = world, StepSampler(planned, seed), ExactScorer((*scored,), planned)
-        self._columns, self._most_wanted = np.array([*scored.values()]), rows_at_most(network)
+        self._world, self._sampler, self._scorer = world, StepSampler(planned, seed), ExactScorer(scored, planned)
+        self._most_wanted = max(1, _SAMPLED_CELLS // len(network.questions))
         self._parts = {"world": self._world, "scores": self._scorer}
 
     def _advance(self, rows: int) -> None:
@@ -93,7 +94,7 @@ class TrialAgainstTruth(Trial):
         if len(steps) > self._most_wanted:
             steps, rows = steps[: self._most_wanted], int(steps[self._most_wanted]) - start
         chunk, exact = self._world.advance(rows, steps - start)
-        self._scorer.add(steps, self._learner.run(chunk, steps - start).take(self._columns, axis=1), exact)
+        self._scorer.add(steps, self._learner.run(chunk, steps - start), exact)
 
     def scores(self) -> Scores:
         return self._scorer.scores(self.seed, self.steps)
@@ -151,9 +152,9 @@ class TrialAgainstReturns(Trial):
         curve = {"step": found.steps - 1, **dict(zip(columns, found.curve()))}
         traced = np.unique(np.linspace(0, len(names) - 1, _TRACED_QUESTIONS).round().astype(int))
         trace = {
-            "question": names[traced].repeat(len(found.recent_steps)),
-            "step": np.tile(found.recent_steps, len(traced)),
-            "prediction": found.recent_answers[:, traced].T.ravel(),
-            "return": found.recent_returns[:, traced].T.ravel(),
+            "question": names[traced].repeat(len(found.recent_steps[-_TRACED_STEPS:])),
+            "step": np.tile(found.recent_steps[-_TRACED_STEPS:], len(traced)),
+            "prediction": found.recent_answers[-_TRACED_STEPS:, traced].T.ravel(),
+            "return": found.recent_returns[-_TRACED_STEPS:, traced].T.ravel(),
         }
         return Scores(self.seed, self.steps, found.rmse(1 / 10), np.nan, questions, curve, trace)

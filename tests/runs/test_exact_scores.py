@@ -9,7 +9,7 @@ from qnet.runs.exact import ExactScorer, StepSampler
 
 def scored_in_pieces(errors, cuts):
     steps = np.arange(1, len(errors) + 1)
-    scorer = ExactScorer(tuple(f"q{k}" for k in range(errors.shape[1])), len(errors))
+    scorer = ExactScorer({f"q{k}": k for k in range(errors.shape[1])}, len(errors))
     for part in np.split(np.arange(len(errors)), cuts):
         scorer.add(steps[part], errors[part], np.zeros(errors[part].shape))
     return scorer
