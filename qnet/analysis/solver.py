@@ -26,12 +26,16 @@ def solve(network: Network, space: Situations, reads: Reads) -> NDArray[np.float
 
     A question whose own return is unbounded is all +inf. One that is otherwise not finite is all NaN.
     """
-    solver = _Solver(network, space, reads)
+    solver = _Solver(network, space)
     with np.errstate(all="ignore"):
-        for level in _levels(solver.reads):
-            solver.solve_each([group[0] for group in level if not solver.is_loop(group)])
-            for group in filter(solver.is_loop, level):
-                solver.solve_loop(group)
+        for level in _levels(reads):
+            alone = []
+            for group in level:
+                if len(group) == 1 and (group[0] not in reads[group[0]] or solver.fold_self_link(group[0])):
+                    alone += group
+                else:
+                    solver.solve_loop(group)
+            solver.solve_each(alone)
     return solver.answers
 
 
@@ -72,10 +76,9 @@ def _previous_as_next(expr: Expr) -> Expr:
 
 
 class _Solver:
-    def __init__(self, network: Network, space: Situations, reads: Reads) -> None:
+    def __init__(self, network: Network, space: Situations) -> None:
         self.space = space
         self.questions = list(network.questions)
-        self.reads = dict(reads)
         self.answers = np.zeros((len(self.questions), len(space.state)))
         self.block = max(1, _BLOCK // len(space.source))
         world = space.world
@@ -84,22 +87,17 @@ class _Solver:
         self.events["previous_observation"] = self.last_seen
         self.reward = world.reward[space.outcome]
         self.behaviour = network.behaviour.act[space.mode[space.source], self.last_seen, space.action]
-        for position, sources in reads.items():
-            if position in sources:
-                self._fold_self_link(position)
 
-    def _fold_self_link(self, position: int) -> None:
-        """A question that reads its own next answer only continues, so it can share a solve with others."""
+    def fold_self_link(self, position: int) -> bool:
+        """Make a link to a question's own next answer part of its continuation, so that it can share a solve."""
         question = self.questions[position]
         links = affine(_previous_as_next(_payment(question))).links
-        if ~position not in links:
-            # The payment may go on reading the answer, which is 0 until it is solved.
-            carried = apply("sum", question.continuation, links.get(position, ZERO))
-            self.questions[position] = Question(question.name, question.when, _payment(question), ZERO, ZERO, carried)
-            self.reads[position] = self.reads[position] - {position}
-
-    def is_loop(self, group: Sequence[int]) -> bool:
-        return len(group) > 1 or group[0] in self.reads[group[0]]
+        if ~position in links:
+            return False
+        # The payment may go on reading the answer, which is 0 until it is solved.
+        carried = apply("sum", question.continuation, links.get(position, ZERO))
+        self.questions[position] = Question(question.name, question.when, _payment(question), ZERO, ZERO, carried)
+        return True
 
     def _read(self, found: Expr) -> Any:
         if found.op in self.events:

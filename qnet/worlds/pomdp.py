@@ -201,7 +201,8 @@ class _Reader(_Tokens):
             raise self.error("`start` needs probabilities, states or `uniform`", place)
         numbers = [float(word) for word in words if _NUMBER.fullmatch(word)]
         names_states = all(word in states or _whole(word) is not None for word in words)
-        is_vector = len(numbers) == len(states) == length and (sum(numbers) == 1 if names_states else True)
+        # Whole numbers name states, unless there is one for each state and they sum to 1 or repeat.
+        is_vector = len(numbers) == len(states) == length and (sum(numbers) == 1 or len(set(numbers)) < length)
         if not qualifier and (is_vector or (numbers and not names_states)):
             if length != len(states):
                 raise self.error(f"the start has {length} probabilities, but there are {len(states)} states", place)

@@ -1,0 +1,104 @@
+"""What the checks against a world look at: the part that the agent can reach, and what its learner is shown."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnet.analysis.recursion import Matrix, reaching
+from qnet.analysis.situations import situations
+from qnet.analysis.truth import Truth
+from qnet.graph.network import Network
+from qnet.graph.settings import AnswerSettings
+from qnet.worlds.world import World
+
+
+class TooLarge(Exception):
+    """A study would pass its budget. The message says which."""
+
+
+class Window(NamedTuple):
+    """What the answer network is shown of the past: `history` pairs, or with none, perhaps half of the last."""
+
+    history: int
+    action: bool = False
+    observation: bool = False
+
+    @staticmethod
+    def of(settings: AnswerSettings) -> "Window":
+        action, observation = settings.weights != "shared", settings.bits or settings.weights == "action_observation"
+        return Window(max(settings.history, action and observation), action, observation)
+
+    def after(self, shown: tuple[int, ...], action: int, observation: int) -> tuple[int, ...]:
+        """What is shown after one more event, as actions and observations in turn."""
+        if self.history:
+            return (*shown, action, observation)[-2 * self.history :]
+        return (action * self.action, observation * self.observation)
+
+
+@dataclass(frozen=True, eq=False)
+class Reachable:
+    """The places that the behaviour can reach. A place is a state, with the last observation where that matters."""
+
+    network: Network
+    world: World
+    state: NDArray[np.int64]
+    """[place]"""
+    seen: NDArray[np.int64]
+    """[place]: the last observation, where it matters."""
+    answers: NDArray[np.float64]
+    """[place, question]"""
+    levels: NDArray[np.int64]
+    """`answers` as whole numbers, so that those which differ only by rounding are equal."""
+    source: NDArray[np.int64]
+    """[transition], sorted."""
+    destination: NDArray[np.int64]
+    outcome: NDArray[np.int64]
+
+    @property
+    def action(self) -> NDArray[np.int64]:
+        return self.world.origin[1][self.outcome]
+
+    @property
+    def observation(self) -> NDArray[np.int32]:
+        return self.world.observation[self.outcome]
+
+    @property
+    def fed_back(self) -> int:
+        """How many of the questions, from the first, the learner carries from step to step."""
+        return self.network.state_size if self.network.answers.recurrent else 0
+
+    def name(self, place: int) -> str:
+        return f"`{self.world.states[self.state[place]]}`"
+
+
+def reachable(network: Network, world: World, truth: Truth) -> Reachable:
+    takes = network.behaviour.act.sum(axis=0) > 0
+    observation = truth.index.shape[1] > 1 or bool((takes != takes[0]).any())
+    space = situations(world, network.behaviour, observation=observation, modes=1)
+    taken = takes[space.seen[space.source], space.action]
+    starts = np.zeros(len(space.state), bool)
+    starts[space.index[world.start > 0, world.start_observation * (space.index.shape[1] > 1), 0]] = True
+    reached = reaching(Matrix(space.destination[taken], space.source[taken], space.chance[taken]), starts)
+    taken &= reached[space.source]
+    place = np.cumsum(reached) - 1
+    state, seen = space.state[reached], space.seen[reached]
+    answers = truth.answers[truth.index[state, seen * (truth.index.shape[1] > 1), 0]]
+    transitions = place[space.source[taken]], place[space.destination[taken]], space.outcome[taken]
+    return Reachable(network, world, state, seen, answers, levels(answers), *transitions)
+
+
+def scales(answers: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.maximum(np.abs(answers).max(axis=0), 1)
+
+
+def levels(answers: NDArray[np.float64]) -> NDArray[np.int64]:
+    # The grid is irrational so that no common answer, such as a power of a half, lies on an edge.
+    return np.rint(answers * (np.pi * 1e9 / scales(answers))).astype(np.int64)
+
+
+def kinds(rows: NDArray) -> NDArray[np.int64]:
+    """A number for each row, the same for equal rows, counting up in order of first appearance."""
+    numbers: dict[bytes, int] = {}
+    return np.array([numbers.setdefault(row.tobytes(), len(numbers)) for row in np.ascontiguousarray(rows)], np.int64)

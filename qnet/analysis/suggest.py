@@ -1,0 +1,77 @@
+"""Writes a small network that is sufficient for a world."""
+
+import itertools
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from qnet.analysis.core_tests import CoreTest, core_tests
+from qnet.analysis.findings import counted
+from qnet.analysis.recursion import Matrix, reaching
+from qnet.analysis.telling import telling_tests
+from qnet.diagnostics import fault
+from qnet.language.syntax import quoted, spelled
+from qnet.worlds.world import World
+
+MOST_STATES = 1024
+MOST_EVENTS = 1000
+"""Actions times observations."""
+
+
+def suggest_source(world: World, world_text: str) -> str:
+    """The text of a .qnet file. `world_text` is the expression of a built-in world; a file is named by its full path."""
+    if len(world.states) > MOST_STATES or len(world.actions) * len(world.observations) > MOST_EVENTS:
+        limits = f"{MOST_STATES:,} states and {MOST_EVENTS:,} pairs of an action and an observation"
+        raise fault("limit", f"`{world.name}` is too large to suggest a network for: the limits are {limits}")
+    reached = reaching(Matrix(world.next_state.astype(np.int64), world.origin[0], world.probability), world.start > 0)
+    if world.files:
+        path = quoted(Path(next(iter(world.files))).absolute().as_posix())
+        world_text = f"maze({path})" if world.layout else path
+    purpose, questions = (_path_questions if world.known_state else _core_questions)(world, reached)
+    return "\n".join([f"# {purpose}", f"world {world_text.strip()}", "", *questions, ""])
+
+
+def _path_questions(world: World, reached: NDArray[np.bool_]) -> tuple[str, list[str]]:
+    following, seen = (x.reshape(len(reached), -1)[reached] for x in (world.next_state, world.observation))
+    tests = telling_tests((np.cumsum(reached) - 1)[following], seen, len(world.observations))
+    tests.sort(key=lambda test: (test.observation, len(test.path), test.path))
+    taken = {*world.actions, *world.observations}
+    path, lines = _unused("path", taken), []
+    for observation, group in itertools.groupby(tests, key=lambda test: test.observation):
+        symbol = world.observations[observation]
+        suffix = "" if len(world.observations) == 2 else f"_{symbol if symbol.isidentifier() else observation}"
+        paths, family = _unused(f"sequences{suffix}", taken), _unused(f"sees{suffix}", taken)
+        lines += [
+            f"let {paths} = [",
+            *(f"  [{', '.join(spelled(world.actions[action]) for action in test.path)}]," for test in group),
+            "]",
+            f"question {family}[{path} in {paths}] {{ when {path}; target {spelled(symbol)} }}",
+            "",
+        ]
+    return (
+        f"What will be seen after each sequence of actions? {counted(len(tests), 'answer')} can carry the state.",
+        lines[:-1],
+    )
+
+
+def _core_questions(world: World, reached: NDArray[np.bool_]) -> tuple[str, list[str]]:
+    tests = core_tests(world, np.flatnonzero(reached[world.origin[0]]))
+    dimension = len(tests) + 1
+    # A world with nothing to remember still needs a question.
+    tests = tests or [CoreTest(0, 0, None, world.start)]
+    taken = {*world.actions, *world.observations}
+    names = [_unused(f"test{number}", taken) for number in range(1, len(tests) + 1)]
+    lines = []
+    for name, test in zip(names, tests):
+        target = spelled(world.observations[test.observation]) + ("" if test.rest is None else f" * {names[test.rest]}")
+        lines.append(f"question {name} {{ when {spelled(world.actions[test.action])}; target {target} }}")
+    return f"Core tests: with a constant, their answers span this world's {counted(dimension, 'dimension')}.", lines
+
+
+def _unused(name: str, taken: set[str]) -> str:
+    """A name that shadows no symbol of the world, which is then taken too."""
+    while name in taken:
+        name += "_"
+    taken.add(name)
+    return name
