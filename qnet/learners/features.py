@@ -1,4 +1,4 @@
-"""What the answer network sees of the data: the history window, observation bits, and scaled, lagged or tiled signals."""
+"""What the answer network sees of the data: the history window, observation bits, and the signals."""
 
 from typing import NamedTuple
 

@@ -72,12 +72,12 @@ class Learner:
 
     def run(self, chunk: Chunk, wanted: NDArray[np.int64], *, learn: bool = True) -> NDArray[np.float32]:
         """Take in a chunk, and return the answers just after each of the wanted rows, which are in order."""
-        codes, values = np.require(chunk.codes, np.int32, "CW"), np.require(chunk.values, np.float32, "CW")
+        codes, values = np.require(chunk.codes, np.int32, ["C", "W"]), np.require(chunk.values, np.float32, ["C", "W"])
         if codes.shape[1:] != self._event.codes.shape[1:] or values.shape != (len(codes), self._event.values.shape[1]):
             raise fault("data", f"each event needs {len(self._signals)} signals")
         answers = np.zeros((len(wanted), len(self._answers)), np.float32)
         if status := self._kernel(
-            self._floats, self._wholes, codes, values, np.require(wanted, np.int64, "CW"), answers, learn
+            self._floats, self._wholes, codes, values, np.require(wanted, np.int64, ["C", "W"]), answers, learn
         ):
             raise self._failure(status)
         return answers

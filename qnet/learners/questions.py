@@ -133,7 +133,8 @@ class _Conditions:
     """Importance weights.
 
     With `ratios clipped`, a condition that names one action weighs 1 when it is met, whatever the behaviour, since
-    weights may depend on the situation. A stochastic one needs ρ, scaled so that the declared behaviour gives at most 1.
+    weights may depend on the situation. A stochastic one needs ρ, scaled so that the declared behaviour gives at
+    most 1.
     """
 
     def __init__(self, program: Program, network: Network, lowering: Lowering, axis: Axis) -> None:

@@ -10,10 +10,10 @@ from qnet.arrays.values import INPUTS, Axis, Value, lift
 
 
 class Row(NamedTuple):
-    """A choice among rows of weights: one, or several when `index` has an axis."""
+    """A choice among rows of weights: one, or several when `number` has an axis."""
 
     axis: Axis
-    index: Value
+    number: Value
 
 
 class Weights(NamedTuple):
@@ -35,7 +35,7 @@ class Layer:
         self.fan_in = max(1, sum(x.axes[-1].size for x in inputs.values()))
         total = self._read("bias", slot) if bias else lift(0.0)
         for name, row in tables.items():
-            total += self._read(name, row).sum(*row.index.axes)
+            total += self._read(name, row).sum(*row.number.axes)
         for name, x in inputs.items():
             source = x.axes[-1].at(INPUTS)
             total += (x.rename(x.axes[-1], source) * self._read(name, slot, source)).sum(source)
@@ -47,7 +47,7 @@ class Layer:
             axes = [*([row.axis] if row else []), *([source] if source else []), self.units]
             buffer = program.buffer(name, *axes, initial=self._initial(source) if source else 0)
             self.store.weights[buffer] = Weights(buffer, row.axis if row else None, self)
-        return program.buffers[name][row.index if row else ()]
+        return program.buffers[name][row.number if row else ()]
 
     def _initial(self, source: Axis) -> Random | float:
         scheme = self.store.initial if self.units.name in ("state", "output") else self.store.free_initial

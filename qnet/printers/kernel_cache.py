@@ -9,6 +9,7 @@ import threading
 import types
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 
@@ -40,7 +41,7 @@ def _load(source: str) -> Callable[..., int]:
     exec(compile(source, path, "exec"), module.__dict__)
 
     def compiled(cache: bool) -> Callable[..., int]:
-        options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
         kernel = numba.njit(_SIGNATURE, cache=cache, **options)(module.run)
         module.__dict__["dispatcher"] = kernel  # keeps the machine code alive
         return kernel.get_overload(kernel.signatures[0])

@@ -201,6 +201,16 @@ def copy(_: Any, destination: Any, source: Any, count: Any) -> Any:
 
 
 @intrinsic
+def opaque(_: Any, count: Any) -> Any:
+    """A count that LLVM cannot see, so that it does not unroll nests of short loops into pages of code."""
+
+    def emit(builder: Any, count: Any) -> Any:
+        return builder.asm(ir.FunctionType(count.type, [count.type]), "", "=r,0", [count], side_effect=False)
+
+    return _primitive(types.int64, [types.int64], emit)
+
+
+@intrinsic
 def choose(_: Any, test: Any, a: Any, b: Any) -> Any:
     return _primitive(types.int64, [types.boolean, types.int64, types.int64], ir.IRBuilder.select)
 

@@ -25,12 +25,12 @@ _WHOLE_OPERATORS = {
 class _Point(NamedTuple):
     """A place in a loop nest: the index on each axis, and the axis, if any, whose tile starts at its index."""
 
-    index: dict[Axis, str]
+    at: dict[Axis, str]
     lane: Axis | None = None
     width: int = 1
 
     def moved(self, old: Axis, new: Axis, index: str) -> "_Point":
-        others = {axis: at for axis, at in self.index.items() if axis != old}
+        others = {axis: at for axis, at in self.at.items() if axis != old}
         return _Point(others | {new: index}, new if self.lane == old else self.lane, self.width)
 
 
@@ -38,7 +38,7 @@ class _Assignment(NamedTuple):
     """To a buffer or to a value's own variable."""
 
     target: Buffer | Value
-    index: tuple[Value, ...]
+    place: tuple[Value, ...]
     axes: tuple[Axis, ...]
     value: Value
     adds: bool = False
@@ -67,29 +67,30 @@ def _fuses(value: Value, user: Statement) -> bool:
 
 
 class LoopPrinter:
-    """The body of a kernel's loop over events. `setup` has the lines that must come before it."""
+    """The body of a kernel's loop over events. It needs `pointers` to be set before it."""
 
-    def __init__(self, program: Program, reserved: Sequence[str], depth: int) -> None:
+    def __init__(self, program: Program, reserved: Sequence[str]) -> None:
         body, self.buffers = schedule(program, _fuses)
         self.layout = Layout(self.buffers)
-        self.out = SourceWriter([*reserved, *program.buffers, "v", "min", "max", "range", "int64"], depth)
+        self.out = SourceWriter([*reserved, *program.buffers, "v", "min", "max", "range", "int64"], depth=0)
         self.definitions: dict[str, str] = {}
-        self.setup = [self._pointer(each.name, each.kind, start) for each, start in self.layout.starts.items()]
+        self.pointers = {each.name: self._address(each.kind, start) for each, start in self.layout.starts.items()}
         self._scalars: dict[Value, str] = {}
         self._stored: dict[Buffer | Value, Storage] = {buffer: storage_of(buffer) for buffer in self.buffers}
         self._statements(body)
 
     @staticmethod
-    def _pointer(name: str, kind: str, start: int) -> str:
-        return f"{name} = v.address({'floats' if kind == 'real' else 'wholes'}, {start})"
+    def _address(kind: str, start: int) -> str:
+        return f"v.address({'floats' if kind == 'real' else 'wholes'}, {start})"
 
     def _scratch(self, name: str, axes: tuple[Axis, ...], row: int = 0) -> Storage:
         storage = Storage(self.out.fresh(name or "t"), axes, row or padded(axes[-1].size))
         size = math.prod(storage.shape)
-        if size <= _LARGEST_ON_STACK:
-            self.setup.append(f"{storage.pointer} = v.stack({size + widest_tile()})")
-        else:
-            self.setup.append(self._pointer(storage.pointer, "real", self.layout.reserve(size)))
+        self.pointers[storage.pointer] = (
+            f"v.stack({size + widest_tile()})"
+            if size <= _LARGEST_ON_STACK
+            else self._address("real", self.layout.reserve(size))
+        )
         return storage
 
     def _define(self, name: str, factory: str) -> str:
@@ -133,8 +134,8 @@ class LoopPrinter:
 
     def _share_a_nest(self, nest: list[_Assignment]) -> bool:
         """Whether one pass over the elements can do all these assignments."""
-        written = {each.target: each.index for each in nest}
-        if any(each.axes != nest[0].axes or written[each.target] != each.index for each in nest):
+        written = {each.target: each.place for each in nest}
+        if any(each.axes != nest[0].axes or written[each.target] != each.place for each in nest):
             return False
 
         def is_safe(value: Value, aligned: bool, is_root: bool = False) -> bool:
@@ -146,7 +147,7 @@ class LoopPrinter:
             return all(is_safe(arg, aligned) for arg in operands(value))
 
         return all(
-            is_safe(each.value, True, each.value is each.target) and all(is_safe(at, False) for at in each.index)
+            is_safe(each.value, True, each.value is each.target) and all(is_safe(at, False) for at in each.place)
             for each in nest
         ) or (len(nest) == 1 and not nest[0].axes)
 
@@ -177,10 +178,12 @@ class LoopPrinter:
                 index = "0"
                 if count > 1:
                     index = self.out.fresh("i")
-                    span = f"0, {count * width}, {width}" if width > 1 else count
+                    span = f"0, {count * width}, {width}" if width > 1 else str(count)
+                    if len(axes) > 2:
+                        span = f"v.opaque({span})" if width == 1 else span
                     loops.enter_context(self.out.block(f"for {index} in range({span})"))
                 lane = (axis, width) if width > 1 else point[1:]
-                point = _Point(point.index | {axis: index}, *lane)
+                point = _Point(point.at | {axis: index}, *lane)
             yield point
 
     def _assign(self, nest: list[_Assignment]) -> None:
@@ -196,7 +199,7 @@ class LoopPrinter:
                         code = self._at(each.value, point)
                         storage = storages[each.target] or self._scratch(each.target.name, each.axes)
                         self._stored[each.target] = storages[each.target] = storage
-                        self._put(storage, each.index, point, code, each.value, each.adds)
+                        self._put(storage, each.place, point, code, each.value, each.adds)
                 return
             except _Strided:
                 del self.out.lines[mark:]
@@ -245,7 +248,7 @@ class LoopPrinter:
         storage = self._scratch(value.name, value.axes, max(padded(starts[-1]), math.ceil(reach / LANES) * LANES))
         for part, axis, start in zip(value.args, value.detail, starts):
             with self._loops((*value.axes[:-1], axis), tiled=True) as point:
-                place = point.moved(axis, value.axes[-1], _shifted(point.index[axis], start))
+                place = point.moved(axis, value.axes[-1], _shifted(point.at[axis], start))
                 code = self._at(part, point)
                 self._put(storage, (), place, code, value if axis in part.axes else part)
         self._stored[value] = storage
@@ -259,10 +262,10 @@ class LoopPrinter:
         with self._loops(value.axes[:-1], tiled=False) as outer:
             with self._loops([last], False, outer) as point:
                 sums = self._lane_sums(value, point)
-                self.out.line(f"v.store({partial}, {point.index[last]} * {LANES}, v.fold({sums}))")
+                self.out.line(f"v.store({partial}, {point.at[last]} * {LANES}, v.fold({sums}))")
             start = self.out.fresh("i")
             with self.out.block(f"for {start} in range(0, {last.size}, {LANES})"):
-                place = _Point(outer.index | {last: start}, last, LANES)
+                place = _Point(outer.at | {last: start}, last, LANES)
                 self._put(storage, (), place, f"v.totals({partial}, {start} * {LANES})", value)
         self._stored[value] = storage
 
@@ -273,7 +276,7 @@ class LoopPrinter:
         with self._loops([axis], True, outer) as point:
             code = self._at(value.args[0], point)
             if axis.size < count * width:
-                code = f"v.first({code}, {axis.size} - {point.index[axis]})"
+                code = f"v.first({code}, {axis.size} - {point.at[axis]})"
             if sums:
                 self.out.line(f"{sums} = v.add({sums}, {code})")
         return sums or code
@@ -287,7 +290,7 @@ class LoopPrinter:
         if value in self._scalars:
             return self._scalars[value]
         if point.lane not in value.axes:
-            point = _Point(point.index)
+            point = _Point(point.at)
         if value in self._stored:
             return self._read(self._stored[value], self._offset(self._stored[value], (), point), point)
         return self._compute(value, point)
@@ -303,7 +306,7 @@ class LoopPrinter:
             storage = self._stored[value.detail]
             return self._read(storage, self._offset(storage, value.args, point), point)
         if value.op == "span":
-            return point.index[value.axes[0]]
+            return point.at[value.axes[0]]
         if value.op == "sum":
             return self._sum(value, point)
         source = value.args[0]
@@ -311,12 +314,12 @@ class LoopPrinter:
             return self._at(source, point)
         if value.op == "rename":
             old, new = value.detail
-            return self._at(source, point.moved(new, old, point.index[new]))
+            return self._at(source, point.moved(new, old, point.at[new]))
         if value.op == "part":
             last = value.axes[-1]
-            return self._at(source, point.moved(last, source.axes[-1], _shifted(point.index[last], value.detail)))
+            return self._at(source, point.moved(last, source.axes[-1], _shifted(point.at[last], value.detail)))
         if value.op == "take":
-            return self._at(source, _Point(point.index | {source.axes[-1]: self._at(value.args[1], point)}))
+            return self._at(source, _Point(point.at | {source.axes[-1]: self._at(value.args[1], point)}))
         args = [self._at(arg, point) for arg in value.args]
         if value.op == "expand":
             return (
@@ -337,7 +340,7 @@ class LoopPrinter:
         sums = [self._let("sums", self._zeros(point.width)) for _ in range(ways)]
 
         def accumulate(name: str, row: str) -> None:
-            term = self._at(value.args[0], point._replace(index=point.index | {axis: row}))
+            term = self._at(value.args[0], point._replace(at=point.at | {axis: row}))
             self.out.line(f"{name} = v.add({name}, {term})")
 
         row, even = self.out.fresh("j"), axis.size - axis.size % ways
@@ -354,7 +357,7 @@ class LoopPrinter:
         rest = storage.axes[len(index) :]
         if point.lane and (rest[-1:] != (point.lane,)):
             raise _Strided
-        return storage.offset([self._at(at, point) for at in index] + [point.index[axis] for axis in rest])
+        return storage.offset([self._at(at, point) for at in index] + [point.at[axis] for axis in rest])
 
     def _read(self, storage: Storage, offset: str, point: _Point) -> str:
         if not point.lane:
