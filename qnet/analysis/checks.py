@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from qnet.analysis.combinations import check_combinations
 from qnet.analysis.coverage import uncovered_findings
 from qnet.analysis.cycles import cycle_findings, diverging_cycles
 from qnet.analysis.findings import and_others, by_declaration, counted, label, range_text
@@ -24,16 +25,21 @@ def check_network(network: Network, *, deep: bool = True) -> list[Diagnostic]:
     looping = {position for cycle in cycles for position in cycle.members}
     endless, suspects = ([i for i in positions if i not in looping] for positions in _undiscounted(network))
     collecting = _collecting(network, suspects)
-    checks = [
+    checks: list[Iterable[Diagnostic]] = [
         cycle_findings(network, cycles),
         ungrounded_findings(network),
         _endless_findings(network, endless),
         _collecting_findings(network, collecting),
         uncovered_findings(network),
         _range_findings(network, diverging=bool(looping or endless or collecting)),
+        check_combinations(network),
     ]
     found = [finding for findings in checks for finding in _capped(findings) if finding.code not in network.allowed]
     found.sort(key=lambda finding: finding.labels[0].span.line if finding.labels else 0)
+    if deep and network.world and not any(finding.severity == "error" for finding in found):
+        from qnet.analysis.sufficiency import check_against_world
+
+        found += [finding for finding in check_against_world(network) if finding.code not in network.allowed]
     return found
 
 

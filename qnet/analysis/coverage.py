@@ -17,15 +17,15 @@ from qnet.graph.network import Network
 Flags = NDArray[np.bool_]
 
 
-def _never_taken(network: Network) -> Flags:
-    """[observation, action]: where no mode that can be running takes the action."""
+def _occurring_and_taken(network: Network) -> tuple[Flags, Flags]:
+    """Which observations occur, and [observation, action] where some mode that can be running takes the action."""
     behaviour, world = network.behaviour, network.world
     occurs = np.ones(len(behaviour.pick), bool)
     if world:
         occurs = np.isin(np.arange(len(occurs)), [world.start_observation, *np.unique(world.observation)])
     starts = (behaviour.pick.T > 0) & occurs
     runs = starts | (starts.any(axis=1, keepdims=True) & (behaviour.stop < 1))
-    return occurs[:, None] & ~(runs[:, :, None] & (behaviour.act > 0)).any(axis=0)
+    return occurs, ((runs & occurs)[:, :, None] & (behaviour.act > 0)).any(axis=0)
 
 
 def _needed(probabilities: list[Expr], observations: NDArray[np.int64], answers: Answers) -> Flags:
@@ -45,7 +45,8 @@ def _needed(probabilities: list[Expr], observations: NDArray[np.int64], answers:
 
 
 def uncovered_findings(network: Network) -> Iterator[Diagnostic]:
-    never = _never_taken(network)
+    occurs, taken = _occurring_and_taken(network)
+    never = occurs[:, None] & ~taken
     if not never.any():
         return
     numbers: dict[tuple[Expr, ...], int] = {}
@@ -58,12 +59,7 @@ def uncovered_findings(network: Network) -> Iterator[Diagnostic]:
             lacking.setdefault(number, {})[action] = observations[needed[number]]
     for group in by_declaration(network, (i for i, number in conditions.items() if number in lacking)):
         action, observations = next(iter(lacking[conditions[group[0]]].items()))
-        everywhere = not _ever_taken(network, action)
-        yield _finding(network, group, action, [] if everywhere else observations.tolist())
-
-
-def _ever_taken(network: Network, action: int) -> bool:
-    return bool(network.behaviour.act[network.behaviour.pick.any(axis=0), :, action].any())
+        yield _finding(network, group, action, observations.tolist() if taken[:, action].any() else [])
 
 
 def _finding(network: Network, group: list[int], action: int, observations: list[int]) -> Diagnostic:

@@ -1,18 +1,22 @@
 """The `cycle` check: loops of questions that are not known to contract."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from qnet.analysis.findings import counted, family_of, label, paid_answers
 from qnet.analysis.loops import Loops
-from qnet.analysis.ranges import survey
-from qnet.diagnostics import Diagnostic
+from qnet.analysis.ranges import answer_ranges, survey
+from qnet.diagnostics import Diagnostic, Label
 from qnet.graph.expressions import ONE
 from qnet.graph.network import Network
 
-_MOST_LINES = 8
+_MOST_LINKS = 8
+_SHOWN_LINKS = 3
 
 Gains = Mapping[tuple[int, int], float]
 
@@ -75,32 +79,42 @@ def cycle_findings(network: Network, cycles: list[Cycle]) -> Iterator[Diagnostic
 
 def _finding(network: Network, cycle: Cycle, others: int) -> Diagnostic:
     path, questions = cycle.path, network.questions
-    links = list(zip(path, [*path[1:], path[0]]))
     notes = []
-    if len(links) > _MOST_LINES:
-        notes.append(f"the loop has {len(links):,} questions; the first {_MOST_LINES - 3} and the last are shown")
-        links = [*links[: _MOST_LINES - 3], links[-1]]
+    if len(path) > _MOST_LINKS:
+        notes.append(f"the loop has {len(path):,} questions; its first {_SHOWN_LINKS} links and its last are shown")
     if any(questions[position].continuation == ONE for position in path):
-        notes.append("a question in it never ends, so it adds up the others for ever")
+        notes.append("a question in it never ends, so it adds up what it reads for ever")
     elif math.isinf(cycle.gain):
-        notes.append("a small change in one of these answers can make a far larger one in its reader")
+        notes.append("a small change in an answer can come back far larger, through a comparison or a steep function")
     elif cycle.gain < 1 - 1e-9:
-        notes.append("this loop alone would shrink, but not with the other links and continuations of these questions")
+        notes.append("this loop alone would shrink, but not with the other links and continuations of its questions")
     if others:
         notes.append(f"the same declarations make {counted(others, 'more such loop')}")
-    labels = tuple(
-        label(
-            questions[i],
-            paid_answers(questions[i])[j],
-            f"{questions[i].name} needs {'itself' if i == j else questions[j].name}",
-        )
-        for i, j in links
-    )
+    low, high = (side[path] for side in answer_ranges(network))
+    silent = not (low.any() or high.any())
+    fate = "need not settle" if np.isfinite([low, high]).all() and not silent else "can grow without bound"
     if len(path) == 1:
-        message = f"`{questions[path[0]].name}` depends on itself, so its answer can grow without bound"
+        message = f"`{questions[path[0]].name}` depends on itself, so its answer {fate}"
         help = "weigh its own answer by less than 1, or let it go on with `until` or `discount`"
     else:
-        message = "these questions depend on each other, so their answers can grow without bound"
+        message = f"these questions depend on each other, so their answers {fate}"
         help = "make one of them predict an observation"
+        help += "" if silent else " instead, or weigh the links so that a change shrinks on its way round"
     loop = tuple(questions[position].name for position in path)
-    return Diagnostic("cycle", message, network.source, labels, help, notes=tuple(notes), loop=loop)
+    return Diagnostic("cycle", message, network.source, _labels(network, path), help, notes=tuple(notes), loop=loop)
+
+
+def _labels(network: Network, path: list[int]) -> tuple[Label, ...]:
+    """A line for each link, or for each run of links that one clause makes."""
+    links = list(itertools.pairwise([*path, path[0]]))
+    labels: list[Label] = []
+    previous = None
+    for i, j in links if len(links) <= _MOST_LINKS else [*links[:_SHOWN_LINKS], links[-1]]:
+        reader, read = network.questions[i], "itself" if i == j else network.questions[j].name
+        line = label(reader, paid_answers(reader)[j], f"{reader.name} needs {read}")
+        if labels and labels[-1].span == line.span:
+            more = f", which needs {read}" if previous == i else f" … {line.text}"
+            line = Label(line.span, labels.pop().text + more)
+        labels.append(line)
+        previous = j
+    return tuple(labels)

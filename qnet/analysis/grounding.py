@@ -21,7 +21,8 @@ def ungrounded_questions(network: Network) -> list[int]:
     grounded, readers = [], defaultdict(list)
     for position in zero:
         question = network.questions[position]
-        if _without(apply("sum", question.cumulant, apply("weigh", question.until, question.target)), zero) != ZERO:
+        paid = [question.cumulant] + [question.target] * (question.until != ZERO)
+        if any(_without(expr, zero) != ZERO for expr in paid):
             grounded.append(position)
         for read in paid_answers(question):
             readers[read].append(position)
