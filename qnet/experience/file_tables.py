@@ -24,6 +24,7 @@ from qnet.experience.cells import BAD, GROUPED, TRUTHS, Markers, decimal_mark, t
 from qnet.experience.layout import ALIGNED, ALIGNED_CELL, MOST_COLUMNS, find_layout, not_text, open_text, records
 from qnet.experience.sources import MOST_SYMBOLS, SAMPLE_ROWS, Field, Table
 
+_WIDE = 16
 _SUMMARY = re.compile(r"\s*(grand )?(totals?|sum|average|mean):?\s*", re.IGNORECASE)
 _NUMERIC_TYPES = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|BOOLEAN|DECIMAL\(\d+, ?\d+\)")
 
@@ -68,14 +69,46 @@ def _reading(path: Path) -> Iterator[None]:
         if "interrupted" in str(error).lower()[:40]:
             raise KeyboardInterrupt from None
         cause = re.split(r"\n\s*Possible", str(error))[0].split("Error: ", 1)[-1].splitlines()
-        told = [line.strip()[:200] for line in cause if line.strip() and not line.startswith("Original Line")]
-        raise fault("bad-log", f"cannot read this log: {'; '.join(told[:2])}", file=path) from None
+        told = [line.strip()[:200] for line in cause if line.strip()]
+        raise fault(
+            "bad-log", f"cannot read this log: {'; '.join(dict.fromkeys(told[:1] + told[-1:]))}", file=path
+        ) from None
+
+
+def _hashed(text: str) -> str:
+    return f"(hash({text}) >> 11)::DOUBLE"
+
+
+def _parsed(text: str, kind: str, mark: str) -> str:
+    """`Table.parse` in SQL. Only cells that a plain cast cannot read take the slow branch."""
+    if kind == "symbol":
+        return _hashed(text)
+    plain = f"try_cast({text} AS DOUBLE)"
+    if mark == ",":
+        plain = f"if(contains({text}, '.'), NULL, try_cast(replace({text}, ',', '.') AS DOUBLE))"
+    unread = _hashed(f"tidy({text})") if kind == "key" else repr(BAD)
+    return f"coalesce({plain}, spelled(lower(tidy({text})), '{thousands(mark)}'), {unread})"
+
+
+def _macros() -> str:
+    truths = " ".join(f"WHEN cell = '{word}' THEN {value}" for word, value in TRUTHS.items())
+    grouped = " ".join(
+        f"WHEN regexp_full_match(cell, '{pattern}') THEN translate(cell, '{separators}', '')"
+        for pattern, separators in GROUPED
+    )
+    return f"""
+        CREATE MACRO tidy(cell) AS trim(cell, chr(32) || chr(9) || chr(160));
+        CREATE MACRO ungrouped(cell) AS CASE {grouped} ELSE cell END;
+        CREATE MACRO spelled(cell, ambiguous) AS CASE
+            WHEN list_contains(getvariable('markers'), cell) THEN 'nan'::DOUBLE {truths}
+            WHEN NOT regexp_full_match(replace(cell, '−', '-'), ambiguous)
+            THEN try_cast(replace(ungrouped(replace(cell, '−', '-')), ',', '.') AS DOUBLE) END"""
 
 
 class FileTable(Table):
     """Subclasses give `_rows_sql`, a relation with the columns c0, c1 and so on."""
 
-    _rows_sql: str
+    _rows_sql = ""
     _typed: frozenset[int] = frozenset()
     """Columns that hold numbers already."""
 
@@ -97,42 +130,29 @@ class FileTable(Table):
     def _text(self, column: int) -> str:
         return f"coalesce(c{column}::VARCHAR, '')"
 
-    def _hash(self, column: int) -> str:
-        return f"(hash({self._text(column)}) >> 11)::DOUBLE"
-
     def _mark(self, column: int) -> str:
         return decimal_mark(self.sample(column), ".")
 
-    def _value(self, field: Field) -> str:
-        """`Table.parse` in SQL. Only cells that a plain cast cannot read take the slow branch."""
-        if field.code:
-            return self._hash(field.column)
-        if field.column in self._typed:
-            return f"coalesce(c{field.column}::DOUBLE, 'nan')"
-        text, mark = self._text(field.column), self._mark(field.column)
-        plain = f"try_cast({text} AS DOUBLE)"
-        if mark == ",":
-            plain = f"if(contains({text}, '.'), NULL, try_cast(replace({text}, ',', '.') AS DOUBLE))"
-        unread = f"(hash(tidy({text})) >> 11)::DOUBLE" if field.kind == "key" else f"{BAD!r}"
-        return f"coalesce({plain}, spelled(lower(tidy({text})), '{thousands(mark)}'), {unread})"
+    def _cells_sql(self, fields: Sequence[Field]) -> str:
+        """The fields' values, row by row in one long column, which keeps batches small however wide the log is."""
+        ways = [None if f.column in self._typed and not f.code else (f.kind, self._mark(f.column)) for f in fields]
+        if len(fields) < _WIDE or None in ways:
+            values = [
+                _parsed(self._text(field.column), *way) if way else f"coalesce(c{field.column}::DOUBLE, 'nan')"
+                for field, way in zip(fields, ways)
+            ]
+            return f"SELECT unnest([{', '.join(values)}]) FROM {self._rows_sql}"
+        # Parsing after unnesting is slower for each cell, but spares DuckDB an expression for each column.
+        numbers = {way: number for number, way in enumerate(dict.fromkeys(ways)) if way}
+        cases = " ".join(f"WHEN {number} THEN {_parsed('cell', *way)}" for way, number in numbers.items())
+        texts, chosen = ", ".join(self._text(field.column) for field in fields), [numbers[way] for way in ways if way]
+        cells = f"SELECT unnest([{texts}]) AS cell, unnest({chosen}) AS way FROM {self._rows_sql}"
+        return f"SELECT CASE way {cases} END FROM ({cells})"
 
     def blocks(self, fields: Sequence[Field]) -> Iterator[NDArray[np.float64]]:
         lookups = {position: self._lookup(field) for position, field in enumerate(fields) if field.code}
-        truths = " ".join(f"WHEN cell = '{word}' THEN {value}" for word, value in TRUTHS.items())
-        grouped = " ".join(
-            f"WHEN regexp_full_match(cell, '{pattern}') THEN translate(cell, '{separators}', '')"
-            for pattern, separators in GROUPED
-        )
         with _reading(self._path), self._connect() as connection:
-            connection.execute(f"""
-                CREATE MACRO ungrouped(cell) AS CASE {grouped} ELSE cell END;
-                CREATE MACRO tidy(cell) AS trim(cell, chr(32) || chr(9) || chr(160));
-                CREATE MACRO spelled(cell, ambiguous) AS CASE
-                    WHEN list_contains(getvariable('markers'), cell) THEN 'nan'::DOUBLE {truths}
-                    WHEN NOT regexp_full_match(replace(cell, '−', '-'), ambiguous)
-                    THEN try_cast(replace(ungrouped(replace(cell, '−', '-')), ',', '.') AS DOUBLE) END""")
-            # One long column keeps DuckDB's batches small however wide the log is.
-            cells = connection.sql(f"SELECT unnest([{', '.join(map(self._value, fields))}]) FROM {self._rows_sql}")
+            cells = connection.execute(_macros()).sql(self._cells_sql(fields))
             left = np.empty(0)
             for batch in nanoarrow.c_array_stream(cells):
                 values = np.concatenate([left, np.frombuffer(batch.view().child(0).buffer(1), float, len(batch))])
@@ -151,7 +171,7 @@ class FileTable(Table):
     def distinct(self, column: int, most: int) -> list[str]:
         if (column, most) not in self._distinct:
             self._distinct[column, most] = self._ask(
-                f"SELECT {self._text(column)}, {self._hash(column)} AS key "
+                f"SELECT {self._text(column)}, {_hashed(self._text(column))} AS key "
                 f"FROM (SELECT DISTINCT c{column} FROM {self._rows_sql} LIMIT {most}) ORDER BY key"
             )
         return [text for text, _ in self._distinct[column, most]]
@@ -189,28 +209,41 @@ class TextTable(FileTable):
         super().__init__(path, markers)
         self._layout = layout = find_layout(path)
         self.names = layout.names
-        if not layout.header:
-            self.notes = ["The log has no header, so its columns are named column1, column2 and so on."]
-        elif layout.header > 1:
-            self.notes = [f"The header is on line {layout.header}; the lines above it were skipped."]
+        self.notes = []
+        if not layout.has_header:
+            self.notes.append("The log has no header, so its columns are named column1, column2 and so on.")
+        if layout.passed_over:
+            self.notes.append(f"The data starts on line {layout.skip + 1}; titles and units above it were skipped.")
         if not layout.sample or len(self.names) > MOST_COLUMNS:
             self.rows = len(layout.sample)
             return
-        try:
-            self._count(strict=True)
-        except QnetError as error:
-            # DuckDB takes mixed line ends only in its lax mode, which would also pass over a broken quote.
-            if "state machine" not in str(error):
-                raise
-            with open_text(path) as text:
-                if any('"' in line for line in itertools.islice(text, layout.skip, None)):
-                    message = "this log has a stray quote, or quotes and more than one kind of line end"
-                    raise fault("bad-log", message, file=path, help="save it again as CSV") from None
-            self._count(strict=False)
+        self._parallel = self._strict = True
+        while not self._rows_sql:
+            try:
+                self._count()
+            except QnetError as error:
+                self._rows_sql = ""
+                if not self._relax(str(error.__context__)):
+                    raise
 
-    def _count(self, *, strict: bool) -> None:
+    def _relax(self, complaint: str) -> bool:
+        """Change to the mode of DuckDB's reader that can take what it complained of, if there is one."""
+        if self._parallel and "quoted new lines" in complaint:
+            self._parallel = False
+            return True
+        if self._strict and "state machine" in complaint:
+            # The lax mode takes mixed line ends, but would also pass over a broken quote.
+            with open_text(self._path) as text:
+                if any('"' in line for line in itertools.islice(text, self._layout.skip, None)):
+                    message = "this log has a stray quote, or quotes and more than one kind of line end"
+                    raise fault("bad-log", message, file=self.name, help="save it again as CSV") from None
+            self._strict = False
+            return True
+        return False
+
+    def _count(self) -> None:
         """Count the rows, and refuse any that are not rows of the table."""
-        self._rows_sql = self._scan(strict)
+        self._rows_sql = self._scan()
         last = max((position for position, name in enumerate(self.names) if name), default=0)
         ragged = f"c{last} IS NULL OR trim(c{len(self.names)}) <> ''"
         [(rows, faults, label)] = self._ask(
@@ -227,16 +260,19 @@ class TextTable(FileTable):
             raise fault("bad-row", message, file=self.name, help="delete that row")
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
-        # DuckDB keeps the parts of a file that it has read for as long as it has room for them.
-        return super()._connect().execute(f"SET memory_limit = '{32_000 + 200 * len(self.names)}KB'")
+        connection = super()._connect()
+        if not self._parallel and self._path.suffix != ".gz":
+            # The serial reader keeps what it has read for as long as it has room.
+            connection.execute(f"SET memory_limit = '{32_000 + 200 * len(self.names)}KB'")
+        return connection
 
-    def _scan(self, strict: bool) -> str:
+    def _scan(self) -> str:
         """Cells as text. One that its line lacks is NULL, and one spare column catches a line that is too long."""
         separator, cells = self._layout.separator, [f"c{i}" for i in range(len(self.names) + 1)]
         scan = (
             "read_csv(getvariable('path'), auto_detect = false, header = false, hive_partitioning = false, "
-            "parallel = false, buffer_size = 4000000, null_padding = true, nullstr = chr(2), "
-            f"skip = {self._layout.skip}, strict_mode = {strict}, "
+            f"parallel = {self._parallel}, buffer_size = 4000000, null_padding = true, nullstr = chr(2), "
+            f"skip = {self._layout.skip}, strict_mode = {self._strict}, "
         )
         if separator == ALIGNED:
             scan += "delim = chr(1), quote = '', escape = '', columns = {line: 'VARCHAR'})"

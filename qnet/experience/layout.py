@@ -32,10 +32,11 @@ class Record(NamedTuple):
 class Layout(NamedTuple):
     separator: str
     names: list[str]
-    header: int
-    """The line of the header, or 0 when there is none."""
+    has_header: bool
     skip: int
     """Lines above the first row of data."""
+    passed_over: int
+    """Rows above the first row of data that are neither empty nor the header."""
     sample: list[list[str]]
     """The first rows of data, as wide as `names`."""
     fit: tuple[float, bool]
@@ -109,18 +110,21 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
     def words(row: Record) -> int:
         return sum(_is_word(row.cells[position]) for position in numeric if position < len(row.cells))
 
+    def fullness(row: Record) -> int:
+        return sum(bool(row.cells[position].strip()) for position in filled if position < len(row.cells))
+
     def is_header(row: Record) -> bool:
         if len(row.cells) <= filled[-1]:
             return False
         # Data frames leave their index unnamed, and name the columns of a bare array 0, 1, 2.
-        named = sum(bool(row.cells[position].strip()) for position in filled)
+        named = fullness(row)
         counts = width > 1 and row.cells == [str(position) for position in range(width)]
         return (named > len(filled) / 2 or named >= len(filled) - (not row.cells[0])) and (
             counts or not numeric or words(row) > 0
         )
 
     def is_data(row: Record) -> bool:
-        return len(row.cells) > filled[-1] and _has_number(row) and not words(row) and not is_header(row)
+        return fullness(row) > 0.75 * len(filled) and _has_number(row) and not words(row) and not is_header(row)
 
     def rank(row: Record) -> tuple[int, int]:
         # Among equals, a row of units follows the header, but a spaced title precedes it.
@@ -131,7 +135,7 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
     candidates = [row for row in above if is_header(row)]
     header = max(candidates, key=rank, default=None) if numeric else next(iter(candidates), None)
     # Rows of units and rules may lie under the header.
-    data = [row for row in rows if row.line > header.line] if header else rows[len(above) :]
+    data = [row for row in rows if row.line > header.line] if header else _from_first_numbers(rows, width)
     if header and len(numeric) > 1:
         data = list(itertools.dropwhile(lambda row: words(row) and not _has_number(row), data))
     names = column_names(header.cells) if header else numbered_columns(width)
@@ -143,7 +147,12 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
     fit = 0 if padded or unsplit else fit
     sample = [(row.cells + [""] * len(names))[: len(names)] for row in data]
     skip = data[0].line - 1 - sum(cell.count("\n") for cell in data[0].cells) if data else len(lines)
-    return Layout(separator, names, header.line if header else 0, skip, sample, (round(fit, 1), width > 1))
+    passed_over = len(rows) - len(data) - (header is not None)
+    return Layout(separator, names, header is not None, skip, passed_over, sample, (round(fit, 1), width > 1))
+
+
+def _from_first_numbers(rows: list[Record], width: int) -> list[Record]:
+    return list(itertools.dropwhile(lambda row: len(row.cells) != width or not _has_number(row), rows)) or rows
 
 
 def _has_number(row: Record) -> bool:

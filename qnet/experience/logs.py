@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from qnet.diagnostics import QnetError, did_you_mean, fault
+from qnet.diagnostics import Diagnostic, QnetError, did_you_mean, fault
 from qnet.experience.cells import BAD, Markers, in_order, number, symbol
 from qnet.experience.chunk import ACTION, BOUNDARY, FIRST, OBSERVATION, PROBABILITY, REWARD, SIGNALS, Chunk
 from qnet.experience.sources import MOST_SYMBOLS, Field, open_table
@@ -56,6 +56,9 @@ class Log:
         """The number of rows, and so of events. None for standard input."""
         self.notes: list[str] = list(self._table.notes)
         """What was assumed, in sentences for the user. Calling `chunks` adds how conditions are weighted."""
+        self._by_name: dict[str, list[int]] = {}
+        for column, name in enumerate(self._table.names):
+            self._by_name.setdefault(name.casefold(), []).append(column)
         self._find_all(expected)
         self._roles = {role: self._find(name) for role, name in named.items()}
 
@@ -106,9 +109,8 @@ class Log:
 
     def _find(self, name: str) -> int:
         names, wanted = self._table.names, " ".join(name.split())
-        found = [column for column, known in enumerate(names) if known == wanted] or [
-            column for column, known in enumerate(names) if known.casefold() == wanted.casefold()
-        ]
+        alike = self._by_name.get(wanted.casefold(), [])
+        found = [column for column in alike if names[column] == wanted] or alike
         if len(found) > 1:
             places = " and ".join(str(column + 1) for column in found[:5])
             raise fault("duplicate-column", f"columns {places} are each named `{name}`", file=self.name)
@@ -119,11 +121,10 @@ class Log:
         return found[0]
 
     def _find_all(self, names: list[str]) -> None:
-        known, found = set(self._table.names), []
+        found: list[Diagnostic] = []
         for name in names:
             try:
-                if name not in known:
-                    self._find(name)
+                self._find(name)
             except QnetError as error:
                 found += error.diagnostics
             if len(found) >= 10:

@@ -154,7 +154,7 @@ def _named_columns(data: Any, expected: Sequence[str]) -> list[tuple[Any, Any]]:
 
 def _plain(column: Any) -> NDArray[Any]:
     if np.ma.is_masked(column):
-        return np.where(column.mask, None, column.data)  # type: ignore[call-overload]
+        return np.where(column.mask, np.array(None), column.data)
     return np.asarray(column)
 
 

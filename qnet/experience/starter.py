@@ -53,7 +53,8 @@ def starter_source(path: str | Path) -> str:
     roles = _roles(table, profiles)
     rest = [profile for profile in profiles if profile.name not in (role.name for role in roles.values())]
     missing = sorted({marker for profile in rest for marker in _SENTINELS if _marks_gaps(profile, marker)})
-    signals, left_out = [], dict[str, list[str]]()
+    signals: list[str] = []
+    left_out: dict[str, list[str]] = {}
     for profile in rest:
         profile = profile._replace(cells=profile.cells[~np.isin(profile.cells, missing)])
         if reason := _reason_to_skip(profile, table.names) or ("too many" if len(signals) == _MOST_SIGNALS else ""):

@@ -52,7 +52,9 @@ class ReturnTerms:
         node = {position: index for index, position in enumerate(order)}
 
         terms: dict[Expr, int] = {}
-        rows, links, horizons = [], [], {}
+        rows: list[tuple[int, int, int, int]] = []
+        links: list[tuple[int, int]] = []
+        horizons: dict[int, int] = {}
 
         def term(expr: Expr) -> int:
             return terms.setdefault(expr, len(terms))

@@ -48,6 +48,7 @@ def saved(tmp_path):
         "Robot log\n\na,b\n1.5,10\n\n,\n  \n-2,20.25\n3,30\n\n",
         "\n\nRobot log,\n,\na,b\n1.5,10\n-2,20.25\n3,30\n",
         "Robot log\r\n\r\na b\r\n1.5 10\r\n-2 20.25\r\n3 30\r\n",
+        "Rate,100,,\nwhen,a,b,who\nmon,1.5,10,x\ntue,-2,20.25,x\nwed,3,30,x\n",
         "a,b\nrad,Nm\n1.5,10\n-2,20.25\n3,30\n",
         ",a,b\n0,1.5,10\n1,-2,20.25\n2,3,30\n",
         'a,b,note\n1.5,10,"one, two"\n-2,20.25,"two\nlines"\n3,30,"say ""hi"""\n',
@@ -86,6 +87,15 @@ def test_every_reader_agrees_on_cells(saved, monkeypatch, way):
     data = {"file": saved(text), "frame": {"x": list(SPELLINGS)}, "stream": "-"}[way]
     read = signals(data, 'signals x\ndata { missing -200, "broken" }\n' + ANY)
     assert_equal(read["x"], list(SPELLINGS.values()))
+
+
+def test_a_wide_log_reads_cells_in_the_same_way(saved):
+    header = "\t".join(["act", *(f"c{i}" for i in range(len(SPELLINGS)))])
+    rows = "".join("\t".join([action, *SPELLINGS]) + "\n" for action in "ba")
+    codes, values = events(saved(f"{header}\n{rows}"), 'data { action "act"; missing -200, "broken" }\n' + ANY)
+    read = [value for text, value in SPELLINGS.items() if text in ("inf", "1e300") or not np.isnan(value)]
+    assert_equal(values[1, 2:], read)
+    assert codes[1, ACTION] == 1
 
 
 @pytest.mark.parametrize("late", ["0.75", "0,75"])
