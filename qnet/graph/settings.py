@@ -37,6 +37,7 @@ class AnswerSettings:
     lags: int = _setting(0, "earlier values of each signal to read", (0, 1024))
     tilings: int = _setting(0, "tilings of each signal", (0, 256))
     tiles: int = _setting(8, "tiles per tiling", (2, 4096))
+    tiles_only: bool = _setting(False, "with tile coding, do not read the signals directly as well")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class LearnSettings:
 
 
 _PUBLISHED = {"centre": False, "lambda_": 0.0, "truncation": 1, "block": 1, "optimizer": "sgd", "loss": "squared"}
+_PUBLISHED |= {"tiles_only": True}
 _TD_NETWORK = _PUBLISHED | {"weights": "shared", "initial": "zero", "head_gradient": False, "step": 0.5}
 _GVF_NETWORK = _PUBLISHED | {"history": 0, "bits": True, "weights": "action", "initial": "glorot"}
 _GVF_NETWORK |= {"step": 0.1, "ratios": "full", "head_features": False}

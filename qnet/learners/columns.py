@@ -156,10 +156,12 @@ def _operation(op: str, args: list[Value]) -> Value:
 
 def _unless_missing(result: Value, needs: list[Value]) -> Value:
     for need in needs:
-        if need.op != "constant" and not (need.op == "load" and _is_complete_table(need)):
+        if not is_complete(need):
             result = where(need.equals(need), result, math.nan)
     return result
 
 
-def _is_complete_table(load: Value) -> bool:
-    return load.detail.role == "table" and not np.isnan(load.detail.initial).any()
+def is_complete(value: Value) -> bool:
+    """Whether a value is known never to be missing."""
+    is_table = value.op == "load" and value.detail.role == "table"
+    return value.op == "constant" or (is_table and bool(np.isfinite(value.detail.initial).all()))

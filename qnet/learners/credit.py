@@ -9,7 +9,7 @@ from qnet.arrays.values import Axis, Operand, Value, lift
 from qnet.learners.cells import State
 from qnet.learners.memory import Frame
 from qnet.learners.model import Activity
-from qnet.learners.weights import WeightStore
+from qnet.learners.weights import Use, WeightStore
 
 Sink = Callable[[Buffer, tuple[Value, ...], Value], None]
 """sink(weights, index, gradient) receives the gradient for one row of weights, or for all with an empty index."""
@@ -44,6 +44,15 @@ def back_one_step(model: Recurrence, frame: Frame, seeds: Seeds, sink: Sink) -> 
         elif gradient:
             sink(read.detail, read.args, gradient)
     return {name: cotangents.get(value, lift(0.0)) for name, value in previous.items()}
+
+
+def layer_gradients(model: Recurrence, frame: Frame, seeds: Seeds) -> list[tuple[Use, Value]]:
+    """Each layer's inputs at a step, and the cotangent of its sums: the two factors of its weights' gradient."""
+    earlier_uses = len(model.store.uses)
+    activity = model.step(model.previous(frame), frame.replayed())
+    uses = model.store.uses[earlier_uses:]
+    cotangents = pull_back([(activity[name], seed) for name, seed in seeds.items()], [use.bias for use in uses])
+    return [(use, cotangents[use.bias]) for use in uses if use.bias in cotangents]
 
 
 def back_through_time(

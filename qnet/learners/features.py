@@ -75,7 +75,7 @@ class Features:
             seen.dense["bits"] = self.bits[frame["observation"] + 1]
         if self.signal.size and self.tiles.size:
             seen.tables["tiles"] = Row(self.tiles, frame["tiles"].rename(self.active.at(UNITS), self.active))
-        if self.signal.size:
+        if self.signal.size and not (self.tiles.size and self.settings.tiles_only):
             seen.dense["signals"] = frame["lagged"]
         return seen
 

@@ -10,9 +10,13 @@ from qnet.arrays.program import Program
 from qnet.arrays.values import UNITS, Axis, Value, is_finite, join, lift, minimum, where
 from qnet.graph.expressions import ONE, ZERO, Expr, apply, constant, leaf
 from qnet.graph.network import Network
-from qnet.learners.columns import Column, Lowering, Step, gather
+from qnet.learners.columns import Column, Lowering, Step, gather, is_complete
 
 Policy = tuple[Expr, ...] | None
+
+
+def finite_or_zero(value: Value) -> Value:
+    return value if is_complete(value) else where(is_finite(value), value, 0.0)
 
 
 class Link(NamedTuple):
@@ -66,8 +70,8 @@ class Transition:
     def __init__(self, questions: Questions, step: Step) -> None:
         self.questions, self.step = questions, step
 
-    def follow(self, following: Value, clean: Callable[[Value], Value] = lambda x: x) -> Value:
-        """Σ_j ∂target_i/∂y_j · following_j"""
+    def follow(self, following: Value, clean: Callable[[Value], Value] = finite_or_zero) -> Value:
+        """Σ_j ∂target_i/∂y_j · following_j, without the links whose coefficients are missing."""
         questions, step = self.questions, self.step
         total = clean(questions.continuation(step)) * following
         total += clean(questions.first_link(step)) * questions.pick_first(following)
@@ -87,7 +91,9 @@ class Transition:
 
     @cached_property
     def target(self) -> Value:
-        return (self.questions.base(self.step) + self.follow(self.step.after["answers"])).named("target")
+        """NaN where it needs a missing value."""
+        linked = self.follow(self.step.after["answers"], clean=lambda coefficient: coefficient)
+        return (self.questions.base(self.step) + linked).named("target")
 
     @cached_property
     def _usable(self) -> Value:
@@ -95,7 +101,7 @@ class Transition:
 
     @cached_property
     def error(self) -> Value:
-        """δ, or 0 where it needs a missing value."""
+        """δ, or 0 where it needs a missing value. That is its mean once learned, so later errors still pass through."""
         return where(self._usable, self.target - self.step.before["answers"], 0.0).named("error")
 
     @property
@@ -103,15 +109,9 @@ class Transition:
         """Whether each question's error was seen at all."""
         return where(self._usable, self.step.after["teaches"], 0.0)
 
-    def lambda_error(self, own: Value, later: Value) -> Value:
-        """An error of its own, plus what comes back along the links from the next step's errors."""
-        return where(self._usable, own + self.follow(later), 0.0).named("lambda_error")
-
     @cached_property
     def _weights(self) -> tuple[Value, Value]:
-        weight, carry = (
-            where(self._usable, each * self.step.after["teaches"], 0.0) for each in self.questions.conditions(self.step)
-        )
+        weight, carry = (each * self.step.after["teaches"] for each in self.questions.conditions(self.step))
         return weight.named("weight"), carry.named("carry")
 
     @property
@@ -123,10 +123,6 @@ class Transition:
     def carry(self) -> Value:
         """How much of each error passes on to earlier predictions."""
         return self._weights[1]
-
-
-def finite_or_zero(value: Value) -> Value:
-    return value if value.op == "constant" else where(is_finite(value), value, 0.0)
 
 
 class _Conditions:

@@ -20,12 +20,12 @@ from qnet.graph.expressions import ZERO
 from qnet.learners.credit import Credit, Sink
 from qnet.learners.questions import Link
 from qnet.learners.setup import Setup
-from qnet.learners.weights import Weights
+from qnet.learners.weights import Layer, Weights
 
 _MOST_TRACES = 2_000_000
 
 
-def learn_from_last_transition(setup: Setup, credit: Credit, sink: Sink) -> None:
+def learn_from_last_transition(setup: Setup, credit: Credit, sink: Sink, skipped: Layer | None = None) -> None:
     transition = setup.transition(setup.now)
     if setup.network.learn.lambda_ == 0:
         credit(setup.seeds(transition.weight * transition.error), sink)
@@ -34,7 +34,8 @@ def learn_from_last_transition(setup: Setup, credit: Credit, sink: Sink) -> None
     setup.model.program.append("Carry the traces along the previous transition's links, and add the new gradients.")
     by_owner: dict[Axis | None, list[Buffer]] = defaultdict(list)
     for buffer, weights in setup.model.store.weights.items():
-        by_owner[weights.layer.units if _moves_one_answer(setup, weights) else None].append(buffer)
+        if weights.layer is not skipped:
+            by_owner[weights.layer.units if _moves_one_answer(setup, weights) else None].append(buffer)
     groups = [_Traces(setup, owner, buffers) for owner, buffers in by_owner.items()]
     coefficients = setup.transition(setup.now.earlier()).coefficients() * setup.setting("lambda_")
     for group in groups:

@@ -1,12 +1,12 @@
 """Weights, and the affine layers that read them."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from qnet.arrays.gradients import ancestors
 from qnet.arrays.program import Buffer, Program, Random
-from qnet.arrays.values import INPUTS, Axis, Value, lift
+from qnet.arrays.values import INPUTS, Axis, Value
 
 
 class Row(NamedTuple):
@@ -22,32 +22,50 @@ class Weights(NamedTuple):
     layer: "Layer"
 
 
+def product(x: Value, matrix: Value) -> Value:
+    """x · matrix, where the matrix's rows run along the twin of x's last axis."""
+    source = x.axes[-1].at(INPUTS)
+    return (x.rename(x.axes[-1], source) * matrix).sum(source)
+
+
+class Use(NamedTuple):
+    """One application of a layer. The cotangent of its `bias` is that of its `sums`."""
+
+    layer: "Layer"
+    inputs: Mapping[str, Value]
+    slot: Row | None
+    tables: Mapping[str, Row]
+    bias: Value
+    sums: Value
+
+
 class Layer:
     """Σ x · W[slot] over the inputs, plus a bias per slot, plus the chosen rows of each table."""
 
     def __init__(self, store: "WeightStore", name: str, units: Axis, in_head: bool) -> None:
         self.store, self.name, self.units, self.in_head = store, name, units, in_head
         self.fan_in = 1
+        self.buffers: dict[str, Buffer] = {}
+        self.amend: Callable[[Use], Value] = lambda use: use.sums
+        """Lets a rule account for updates that it has not yet written into the weights."""
 
-    def __call__(
-        self, inputs: Mapping[str, Value], slot: Row | None, tables: Mapping[str, Row], *, bias: bool = True
-    ) -> Value:
+    def __call__(self, inputs: Mapping[str, Value], slot: Row | None, tables: Mapping[str, Row]) -> Value:
         self.fan_in = max(1, sum(x.axes[-1].size for x in inputs.values()))
-        total = self._read("bias", slot) if bias else lift(0.0)
+        total = bias = self._read("bias", slot)
         for name, row in tables.items():
             total += self._read(name, row).sum(*row.number.axes)
         for name, x in inputs.items():
-            source = x.axes[-1].at(INPUTS)
-            total += (x.rename(x.axes[-1], source) * self._read(name, slot, source)).sum(source)
-        return total.named(f"{self.name}_sums")
+            total += product(x, self._read(name, slot, x.axes[-1].at(INPUTS)))
+        self.store.uses.append(Use(self, inputs, slot, tables, bias, total.named(f"{self.name}_sums")))
+        return self.amend(self.store.uses[-1])
 
     def _read(self, name: str, row: Row | None, source: Axis | None = None) -> Value:
-        program, name = self.store.program, f"weights_{name}_to_{self.name}"
-        if name not in program.buffers:
+        if name not in self.buffers:
             axes = [*([row.axis] if row else []), *([source] if source else []), self.units]
-            buffer = program.buffer(name, *axes, initial=self._initial(source) if source else 0)
-            self.store.weights[buffer] = Weights(buffer, row.axis if row else None, self)
-        return program.buffers[name][row.number if row else ()]
+            initial = self._initial(source) if source else 0
+            buffer = self.store.program.buffer(f"weights_{name}_to_{self.name}", *axes, initial=initial)
+            self.buffers[name], self.store.weights[buffer] = buffer, Weights(buffer, row.axis if row else None, self)
+        return self.buffers[name][row.number if row else ()]
 
     def _initial(self, source: Axis) -> Random | float:
         scheme = self.store.initial if self.units.name in ("state", "output") else self.store.free_initial
@@ -64,6 +82,7 @@ class WeightStore:
         self.free_initial = "glorot" if initial == "zero" else initial
         self.weights: dict[Buffer, Weights] = {}
         self.layers: dict[str, Layer] = {}
+        self.uses: list[Use] = []
 
     def layer(self, name: str, units: Axis, in_head: bool = False) -> Layer:
         return self.layers.setdefault(name, Layer(self, name, units, in_head))

@@ -19,7 +19,7 @@ def default(setup: Setup) -> None:
 
         def seeds(frame: Frame, k: Value) -> Seeds:
             transition = setup.transition(frame.earlier(-1))
-            error = transition.lambda_error(where(k < learn.block, transition.error, 0.0), later[()])
+            error = where(k < learn.block, transition.error, 0.0) + transition.follow(later[()])
             later[()] = transition.carry * error * setup.setting("lambda_")
             return setup.seeds(transition.weight * error)
 

@@ -15,7 +15,6 @@ from qnet.learners.cells import State
 from qnet.learners.credit import Seeds, back_through_time
 from qnet.learners.memory import Frame
 from qnet.learners.model import Activity, Model
-from qnet.learners.questions import finite_or_zero
 from qnet.learners.setup import Setup
 
 
@@ -57,10 +56,10 @@ def gradient_td(setup: Setup) -> None:
                 frame[f"moved_{name}"] = activity[f"moved_{name}"]
 
         transition, units = setup.transition(now), model.units
-        ratio, error = transition.weight, units.normalised(transition.error)
+        ratio, error = transition.weight * transition.counts, units.normalised(transition.error)
         expected = where(transition.counts, now.earlier()["moved_activation"], 0.0).named("expected_error")
         next_activation = now["activation"]
-        target = units.normalised(transition.follow(units.answers(next_activation), finite_or_zero))
+        target = units.normalised(transition.follow(units.answers(next_activation)))
         correction = pull_back([(target, ratio * expected * -1.0)], [next_activation]).get(next_activation)
 
         def seeds(frame: Frame, k: Value) -> Seeds:
