@@ -51,7 +51,7 @@ class Findings:
         node = refusal.node or node
         notes = [note] if note else []
         labels = []
-        for place, text in filter(None, [node and (node, ""), refusal.see]):
+        for place, text in ([(node, "")] if node else []) + ([refusal.see] if refusal.see else []):
             if place.start < 0:
                 notes.append(f"in {self.options[-place.start - 1]}")
             else:

@@ -58,7 +58,7 @@ def arithmetic(sign: str, a: Number, b: Number) -> Number:
 def total(terms: Sequence[Number]) -> Number:
     if Term in map(type, terms):
         return combine("sum", *terms)
-    return finite(sum(terms, 0.0))  # type: ignore[arg-type]
+    return finite(sum(terms, 0.0))  # type: ignore[type-var, arg-type]
 
 
 def junction(tests: Sequence[Number], *, any_of: bool) -> Number:

@@ -1,9 +1,9 @@
 """From text to declarations, carrying on after a syntax error so that one pass finds them all."""
 
 import difflib
+from typing import Any
 
 from lark.exceptions import UnexpectedToken
-from lark.parsers.lalr_interactive_parser import InteractiveParser
 
 from qnet.diagnostics import QnetError, Source
 from qnet.language.findings import Findings, Refusal, listing, nearest_or_all
@@ -12,9 +12,11 @@ from qnet.language.syntax import CLOSERS, OPERATOR_WORDS, Node, TooDeep, grammar
 
 MODIFIERS = ("output", "link", "random")
 SETTING_BLOCKS = ("answers", "learn", "data")
-DECLARATIONS = ("question", "world", "param", "let", "actions", "observations", "signals", "behaviour", "allow")
-DECLARATIONS += MODIFIERS + SETTING_BLOCKS  # type: ignore[assignment]
+_PLAIN_DECLARATIONS = ("question", "world", "param", "let", "actions", "observations", "signals", "behaviour", "allow")
+DECLARATIONS = _PLAIN_DECLARATIONS + MODIFIERS + SETTING_BLOCKS
 CLAUSES = ("when", "cumulant", "target", "until", "discount", "timescale", "after", "seed", "compose")
+
+InteractiveParser = Any  # Lark's, which needs nothing of a token but its `type`
 
 _CONTINUATIONS = {"then", "else", "and", "or", "for", "{"}
 _HABITS = {
@@ -73,7 +75,7 @@ class _Reader:
         first = self.position
         self.open = []
         header: list[Node] = []
-        parser = grammar().parse_interactive()
+        parser: InteractiveParser = grammar().parse_interactive()
         whole = True
         while True:
             try:

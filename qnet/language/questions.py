@@ -217,4 +217,4 @@ def _renumbered(question: Question, moved: dict[int, int]) -> Question:
     when = question.when
     if when and any(chance.op != "constant" for chance in when):
         when = tuple(with_leaves(chance, move) for chance in when)
-    return Question(question.name, when, *[with_leaves(expr, move) for expr in question[2:6]], *question[6:])
+    return Question._make((question.name, when, *[with_leaves(expr, move) for expr in question[2:6]], *question[6:]))

@@ -24,7 +24,7 @@ def pool_readers(clauses: Clauses) -> dict[str, Callable[[Value], Any]]:
             entries = [convert(item) for item in evaluator.paced(value if isinstance(value, LISTS) else [value])]
             if not entries:
                 raise Refusal("random", "this pool is empty")
-            exprs = [expr for entry in entries for expr in (entry or () if keyword == "when" else [entry])]
+            exprs: list = [expr for entry in entries for expr in (entry or () if keyword == "when" else [entry])]
             if any(map(reads_answers, exprs)):
                 help = "`compose` makes the drawn questions read each other, and never in a loop"
                 raise Refusal("random", "a pool cannot read answers", help=help)

@@ -1,7 +1,6 @@
 """The `answers`, `learn` and `data` blocks with what `--set` says about them, read from the settings' own types."""
 
 import dataclasses
-import numbers
 import typing
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -60,7 +59,7 @@ def option_value(value: object, place: Node, *, is_text: bool = False, depth: in
         return parse_option(value, place)
     if isinstance(value, bool):
         return Node("NAME", str(value).lower(), place.start, place.end)
-    if isinstance(value, numbers.Real):
+    if isinstance(value, (int, float)):
         return Node("NUMBER", repr(float(value)) if abs(value) < 1e308 else "inf", place.start, place.end)
     if isinstance(value, (list, tuple, range)) and depth < MOST_NESTING:
         parts = tuple(option_value(item, place, is_text=True, depth=depth + 1) for item in value)

@@ -47,7 +47,7 @@ class TooDeep(Exception):
 
 
 class _Builder:
-    def __default__(self, rule: str, children: list[Node], meta: Any) -> Any:
+    def __default__(self, rule: str, children: list[Any], meta: Any) -> Any:
         if rule[0] == "_":
             return Tree(rule, children)
         if not children:

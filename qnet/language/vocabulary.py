@@ -32,7 +32,7 @@ class Vocabulary:
         self.observations = {name: Term(leaf("observation", i)) for i, name in enumerate(symbols.observations)}
         self.signals = {name: Term(leaf("signal", i), SIGNALS) for i, name in enumerate(symbols.signals)}
         self.spellings = {name: spelled(name) for name in (*self.actions, *self.observations, *self.signals)}
-        self.lists = {
+        self.lists: dict[str, list] = {
             "actions": list(self.actions),
             "observations": list(self.observations),
             "signals": list(map(Signal, self.signals)),

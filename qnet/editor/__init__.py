@@ -1,0 +1,1 @@
+"""Help with writing .qnet files: the formatter, the language server and highlighting."""
