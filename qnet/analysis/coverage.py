@@ -25,7 +25,7 @@ def _occurring_and_taken(network: Network) -> tuple[Flags, Flags]:
         occurs = np.isin(np.arange(len(occurs)), [world.start_observation, *np.unique(world.observation)])
     starts = (behaviour.pick.T > 0) & occurs
     runs = starts | (starts.any(axis=1, keepdims=True) & (behaviour.stop < 1))
-    return occurs, ((runs & occurs)[:, :, None] & (behaviour.act > 0)).any(axis=0)
+    return occurs, ((runs & occurs)[:, :, None] * behaviour.act).sum(axis=0) > 0
 
 
 def _needed(probabilities: list[Expr], observations: NDArray[np.int64], answers: Answers) -> Flags:
