@@ -101,7 +101,9 @@ class ReturnScorer:
         matched = network.world is None and probability_origin(network) == "matched"
         self._behaviour = EstimatedBehaviour(network.symbols) if matched else None
 
-        size, questions = max(len(terms.nodes.base), 1), len(scored)
+        # What one row costs in memory, counted in nodes.
+        size = max(len(terms.nodes.base), terms.count // 3, len(network.symbols.signals) // 8, 1)
+        questions = len(scored)
         affordable = min(max(_LOOKAHEAD_CELLS // size, _LEAST_LOOKAHEAD), _MOST_LOOKAHEAD)
         lookahead = min(int(terms.nodes.horizon.max(initial=1)) * 3 // 2 + 1, affordable)
         self._block = max(min(max(_BLOCK_CELLS // size, 4 * lookahead), _MOST_BLOCK_ROWS, affordable), lookahead, 16)

@@ -8,6 +8,7 @@ from qnet.diagnostics import Source
 from qnet.experience.chunk import BOUNDARY, FIRST, SIGNALS, TERMINAL, Chunk
 from qnet.experience.simulation import Simulation
 from qnet.language.elaborate import elaborate
+from qnet.learners.learner import Learner
 from qnet.runs import returns
 from qnet.runs.returns import ReturnScorer
 
@@ -158,3 +159,15 @@ def test_chunking_peeking_and_resuming_change_nothing(monkeypatch):
 def test_before_any_event_there_are_no_scores():
     scores = scored(network_of("signals x\nquestion q { target x }"), Chunk.blank(0, 1))
     assert np.isnan(scores.rmse()) and not len(scores.steps)
+
+
+def test_a_changed_future_moves_no_earlier_answer_or_naive_forecast():
+    def run(x):
+        log, network = open_log({"x": x}, "signals x\noutput question q { target x }")
+        chunk = joined(log.chunks(network))
+        return scored(network, chunk, Learner(network, 0, steps=chunk.size).run(chunk, np.arange(chunk.size)))
+
+    before, after = run(X[:200]), run(np.append(X[:150], 1000 * X[150:200]))
+    assert_equal(after.recent_answers[:150], before.recent_answers[:150])
+    assert_equal(after.sums[:149], before.sums[:149])
+    assert (after.recent_answers[150:] != before.recent_answers[150:]).any()
