@@ -132,6 +132,7 @@ def suggest(world: str | Path, out: str | Path | None = None, *, overwrite: bool
     _keep_existing(out, overwrite)
     probe = Source("--world", "question next[o in observations] { target o }")
     found = elaborate(probe, world=world).world
+    assert found is not None
     return _written(suggest_source(found, str(world)), out)
 
 

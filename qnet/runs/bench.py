@@ -22,7 +22,7 @@ from qnet.runs.stored import describe
 if TYPE_CHECKING:
     from qnet.runs.trainer import Trainer
 
-_CONNECT_SECONDS = 15
+_CONNECT_SECONDS = 60
 
 
 class Setting(NamedTuple):
@@ -122,6 +122,7 @@ def run_on_cluster(bench: Bench, jobs: Sequence[Job], keep: Keep, tick: Callable
         advice = "install qnet with its `cluster` extra: pip install '.[cluster]'"
         raise fault("missing-extra", "a sweep on a cluster needs Dask", help=advice) from None
 
+    tick()
     try:
         client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -131,7 +132,6 @@ def run_on_cluster(bench: Bench, jobs: Sequence[Job], keep: Keep, tick: Callable
         # As a task's result and not scattered data, the bench can be made again when a worker dies.
         shipped = client.submit(_arrive, bench, pure=False)
         futures = {client.submit(_record, shipped, *job, pure=False, priority=-job.setting): job for job in jobs}
-        tick()
         try:
             for future in as_completed(futures, loop=client.loop):
                 keep(futures.pop(future), future.result())

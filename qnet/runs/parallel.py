@@ -1,11 +1,34 @@
 """Jobs on threads, which the kernels allow by releasing the interpreter lock."""
 
 import os
-from collections.abc import Callable, Iterable
+import time
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from threading import Event
+from contextlib import contextmanager
+from threading import Event, Lock
 
 _TICK_SECONDS = 0.1
+
+
+class Stopwatch:
+    """Counts the time during which any thread is inside `running`."""
+
+    def __init__(self) -> None:
+        self.seconds, self._since, self._inside, self._lock = 0.0, 0.0, 0, Lock()
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        self._turn(1)
+        try:
+            yield
+        finally:
+            self._turn(-1)
+
+    def _turn(self, entering: int) -> None:
+        with self._lock:
+            now = time.perf_counter()
+            self.seconds += now - self._since if self._inside else 0
+            self._since, self._inside = now, self._inside + entering
 
 
 def cores() -> int:

@@ -130,4 +130,5 @@ def _world(folder: Path, saved: Mapping[str, Any], expected_digest: str) -> Worl
             fields["files"][name] = path.read_text(encoding="utf-8")
     if layout := within("layout", tables):
         fields["layout"] = Layout(**layout)
-    return World(**fields | {name: table for name, table in tables.items() if not name.startswith("layout.")})
+    fields |= {name: table for name, table in tables.items() if not name.startswith("layout.")}
+    return World(**fields)

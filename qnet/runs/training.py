@@ -5,13 +5,12 @@ import functools
 import math
 import threading
 import time
-from collections import defaultdict
 from pathlib import Path
 
 from qnet.diagnostics import QnetError
 from qnet.learners.learner import Diverged
 from qnet.runs.folder import Arrays, read_arrays, reading, write_arrays
-from qnet.runs.parallel import on_threads
+from qnet.runs.parallel import Stopwatch, on_threads
 from qnet.runs.run import Plan, Progress, Run
 from qnet.runs.scores import Scores
 from qnet.runs.stored import weights_path
@@ -27,7 +26,7 @@ class Training:
         self._states: dict[int, Arrays] = {}
         self._steps = [0] * plan.runs
         self._resumed_at = [0] * plan.runs
-        self._busy_by_thread: dict[int, float] = defaultdict(float)
+        self._clock = Stopwatch()
         self._failed = False
 
     def run(self, jobs: int | None = None, progress: Progress | None = None) -> Run:
@@ -61,12 +60,12 @@ class Training:
                 trial.restore(read_arrays(path))
         self._steps[run] = self._resumed_at[run] = trial.steps
         saved_at = time.monotonic()
-        for seconds in trial.proceed(stop):
-            self._busy_by_thread[threading.get_ident()] += seconds
-            self._steps[run] = trial.steps
-            if path and time.monotonic() - saved_at >= self._checkpoint_every:
-                write_arrays(path, trial.state())
-                saved_at = time.monotonic()
+        with self._clock.running():
+            for _ in trial.proceed(stop):
+                self._steps[run] = trial.steps
+                if path and time.monotonic() - saved_at >= self._checkpoint_every:
+                    write_arrays(path, trial.state())
+                    saved_at = time.monotonic()
         if self._failed:
             return
         if path:
@@ -76,7 +75,7 @@ class Training:
         self._scores[run] = trial.scores()
 
     def _outcome(self, *, finished: bool) -> Run:
-        steps, seconds = sum(self._steps) - sum(self._resumed_at), max(self._busy_by_thread.values(), default=0)
+        steps, seconds = sum(self._steps) - sum(self._resumed_at), self._clock.seconds
         trainer = self._trainer
         return Run(
             trainer.setup.network,

@@ -48,17 +48,18 @@ class Trial(ABC):
     def steps(self) -> int:
         return max(0, self._learner.events - 1)
 
-    def proceed(self, stop: Event) -> Iterator[float]:
-        """Learn until the end or until `stop` is set, yielding the seconds that each chunk took."""
+    def proceed(self, stop: Event) -> Iterator[None]:
+        """Learn until the end or until `stop` is set, yielding after each chunk."""
         rows = 16
         while not stop.is_set() and (self._planned is None or self._learner.events <= self._planned):
             began, before = time.perf_counter(), self._learner.events
             self._advance(rows if self._planned is None else min(rows, self._planned + 1 - before))
             if self._learner.events == before:
                 return
-            yield (seconds := time.perf_counter() - began)
+            seconds = time.perf_counter() - began
             affordable = int((self._learner.events - before) * _CHUNK_SECONDS / max(seconds, 1e-6))
             rows = max(1, min(affordable, 16 * rows, _MOST_ROWS))
+            yield
 
     def state(self) -> Arrays:
         state = dict(self._learner.state())
