@@ -50,8 +50,9 @@ def add_bands(graph: Any, shown: Picture) -> tuple[float, float, float, float]:
 def add_key(graph: Any, shown: Picture, largest: float | None, left: float, right: float, bottom: float) -> None:
     """Explain only what the picture has, beyond questions and their targets."""
     nodes = list(_nodes(shown))
+    kinds = {link.kind for link in shown.links if not (link.in_loop and link.kind == "reads")}
     entries: list[tuple[str, Node | Link]] = [
-        (word, Link("", "", kind)) for kind, word in _LINK_WORDS.items() if any(k.kind == kind for k in shown.links)
+        (word, Link("", "", kind)) for kind, word in _LINK_WORDS.items() if kind in kinds
     ]
     if [word for word, _ in entries] == ["target"]:
         entries = []

@@ -18,6 +18,7 @@ _MOST_NODES = 100
 _MOST_LINKS = 160
 # Links that pass many rows make a tangle, and a slow layout.
 _MOST_ROWS_CROSSED = 500
+_MOST_ABREAST = 30
 _MOST_LANES = 8
 _MOST_ROWS = 18
 _MOST_ROWS_IN_LANE = 7
@@ -150,4 +151,7 @@ def _fits(folding: Folding, reads: Sequence[list[Read]]) -> bool:
     links = {(node[i], node[read.source], read.kind) for i, own in enumerate(reads) for read in own}
     rows = [row for lane in folding.lanes for row in lane.rows]
     heights = [number for number, row in enumerate(rows, 1) for _ in row] + [0] * len(folding.data)
-    return len(links) <= _MOST_LINKS and sum(abs(heights[i] - heights[j]) for i, j, _ in links) <= _MOST_ROWS_CROSSED
+    spans = [sorted((heights[i], heights[j])) for i, j, kind in links if kind != "reads"]
+    breadths = [len(row) + sum(top < level < bottom for top, bottom in spans) for level, row in enumerate(rows, 1)]
+    crossed = sum(abs(heights[i] - heights[j]) for i, j, _ in links)
+    return len(links) <= _MOST_LINKS and crossed <= _MOST_ROWS_CROSSED and max(breadths, default=0) <= _MOST_ABREAST

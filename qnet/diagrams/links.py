@@ -72,7 +72,9 @@ def labelled_reads(question: Question, reads: list[Read], network: Network) -> I
             if factors is None:
                 yield read, "" if number else readable(expr, network)
             elif read.source not in factors:
-                yield read._replace(kind="reads"), ""
+                # It is part of a factor, whose words are enough for data.
+                if isinstance(read.source, int):
+                    yield read._replace(kind="reads"), ""
             else:
                 factor = factors[read.source]
                 text = f"{factor.value:.4g}" if factor.op == "constant" else readable(factor, network)

@@ -86,6 +86,7 @@ def picture(network: Network, diagnostics: Iterable[Diagnostic], errors: Mapping
     links += [Link(reader, read, "reads", "waits for", True) for reader, read in sorted(red - drawn)]
     for band in bands:
         links = _join_shared_reads(band, links)
+    data = [node for node in data if any(link.read == node.id for link in links)]
     # The words on a question's loop and links already say why it reads something in passing.
     obvious = [link.kind == "reads" and not link.in_loop and link.reader.startswith("q") for link in links]
     return Picture(data, bands, [link._replace(text="") if mute else link for link, mute in zip(links, obvious)])
@@ -159,16 +160,16 @@ def _any_of(texts: Iterable[str], many: str) -> str:
 
 
 def _join_shared_reads(band: Band, links: list[Link]) -> list[Link]:
-    """Where every member of a family reads one thing in passing, one link from its band stands for them all."""
+    """Where several members of a family read one thing in passing, one link from its band stands for them all."""
     members = {node.id for row in band.rows for node in row}
     readers = defaultdict(list)
     for link in links:
         if link.kind == "reads" and link.reader in members and link.read not in members and not link.in_loop:
             readers[link.read, link.text].append(link)
-    shared = [alike for alike in readers.values() if band.family and len(alike) == len(members) > 2]
+    shared = [alike for alike in readers.values() if band.family and len(alike) > 2]
     if not shared:
         return links
-    junction = Node(f"j{band.rows[0][0].id}", "junction", [], f"every member of {band.family}")
+    junction = Node(f"j{band.rows[0][0].id}", "junction", [], f"members of {band.family}")
     band.rows[0].append(junction)
     joined = {link for alike in shared for link in alike}
     return [link for link in links if link not in joined] + [a[0]._replace(reader=junction.id) for a in shared]

@@ -98,7 +98,7 @@ def _dot(shown: Picture, largest: float | None, clustered: bool) -> str:
     dot = graphviz.Digraph("questions")
     dot.attr(bgcolor="white", pad="0.25", nodesep="0.2", ranksep="0.4", fontname=style.FONT, newrank="true")
     # Without limits, Graphviz can polish a tangle for many seconds.
-    dot.attr(nslimit="5", tooltip=" ")
+    dot.attr(nslimit="5", mclimit="4", tooltip=" ")
     dot.attr("node", fontname=style.FONT, color=style.INK, fontcolor=style.INK)
     dot.attr("edge", fontname=style.FONT, fontsize="11", fontcolor=style.INK, arrowsize="0.75")
     # A spine of unseen nodes holds the rows in order. Those that become bands come first, to be drawn first.

@@ -101,7 +101,7 @@ def node_style(node: Node, fill: str, size: float) -> Attributes:
 
 
 def link_style(link: Link) -> Attributes:
-    lines = fitted(link.text.split("\n"), 9 if link.kind == "continuation" and len(link.text) < 20 else 20, 5)
+    lines = fitted(link.text.split("\n"), 9 if link.kind == "continuation" and len(link.text) < 24 else 24, 5)
     style = _LINK_STYLES[link.kind] | {"class": link.kind, "tooltip": link.kind}
     if link.from_fold:
         style |= {"color": PALE_ORANGE if link.kind == "cumulant" else FAINT, "penwidth": "0.8", "arrowsize": "0.6"}
