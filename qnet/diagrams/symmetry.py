@@ -12,9 +12,10 @@ _HALF_LETTER = 3.0
 
 def centre_binary_trees(graph: Any, shown: Picture) -> None:
     """If the picture is one family of full binary trees, centre each node over its two readers, labels outwards."""
-    if len(shown.bands) != 1 or len({link.reader for link in shown.links}) != len(shown.links):
+    rows = [shown.data, *(row for band in shown.bands for row in band.rows)]
+    one_link_each = sorted(link.reader for link in shown.links) == sorted(node.id for row in rows[1:] for node in row)
+    if len(shown.bands) != 1 or not one_link_each:
         return
-    rows = [shown.data, *shown.bands[0].rows]
     readers = defaultdict(list)
     for link in shown.links:
         readers[link.read].append(link)

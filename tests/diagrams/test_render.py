@@ -146,3 +146,9 @@ def test_names_stay_text(name):
     for kind in ("node observation", "edge target"):
         assert texts(groups(svg, kind)[0]) == [name]
     assert next(groups(svg, "node question")[0].iter(f"{SVG}a")).get("{http://www.w3.org/1999/xlink}title") == name
+
+
+@pytest.mark.parametrize("text", ["question a { when next }", "question a[k in 1..2] { discount 1 / (k + 1) }"])
+def test_questions_that_read_nothing_are_still_drawn(text):
+    network = network_of(RING + text)
+    assert len(groups(to_svg(network), "node question")) == len(network.questions)
