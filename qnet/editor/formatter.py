@@ -1,6 +1,7 @@
 """One layout for .qnet files. Line breaks stay where the author put them; spaces and indents are rewritten."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 from qnet.diagnostics import Source
 from qnet.language.findings import Findings
@@ -74,7 +75,7 @@ class _Layout:
                     indents.append(indent)
                 elif token.text in _CLOSING:
                     indents.pop()
-            pieces = [self._gap(left, right) + right.text for left, right in zip(line, line[1:])]
+            pieces = [self._gap(left, right) + right.text for left, right in pairwise(line)]
             yield (_INDENT * indent + first.text + "".join(pieces)).rstrip()
 
     def _token_lines(self) -> Iterator[list[Node]]:

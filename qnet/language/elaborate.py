@@ -85,11 +85,12 @@ class _Elaboration:
         columns = settings.columns(self.symbols.columns)
         world = self._meet_world(given, supply, columns)
         symbols = evaluator.vocabulary.symbols
-        self.questions.work_out()
+        self.questions.enrol()
         for name, definition in evaluator.names.definitions.items():
             evaluator.check_uses(definition.needs)
             with findings.at(definition.name):
                 evaluator.names.settle(name)
+        self.questions.fill_in()
         behaviour = Behaviour.uniform(len(symbols.actions), len(symbols.observations))
         if "behaviour" in self.single:
             with findings.at(node := self.single["behaviour"].parts[1]):

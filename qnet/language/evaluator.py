@@ -33,6 +33,7 @@ from qnet.language.vocabulary import Vocabulary
 
 Scope = dict[str, Value]
 T = TypeVar("T")
+_FAIR_SAMPLE = 100_000
 
 
 class Evaluator:
@@ -45,6 +46,8 @@ class Evaluator:
         self.members: dict[str, int] = {}
         """A provisional number for each question, by its name."""
         self.work = 0
+        self._repeats = 1
+        """How often the enclosing loops will still do what is being done now."""
         self._loops: dict[Node, list[Loop]] = {}
         self._mentions: dict[Node, set[str]] = {}
 
@@ -71,11 +74,15 @@ class Evaluator:
 
     def paced(self, items: Sequence[T]) -> Iterator[T]:
         """The items, refusing as soon as the work so far shows that the rest would pass the limit."""
-        start = self.work
-        for done, item in enumerate(items):
-            if done:
-                self.spend(1, (self.work - start) / done * (len(items) - done))
-            yield item
+        start, repeats, count = self.work, self._repeats, len(items)
+        try:
+            for done, item in enumerate(items):
+                spent = self.work - start
+                self.spend(1, spent / done * (count * repeats - done) if spent > _FAIR_SAMPLE else 0)
+                self._repeats = repeats * (count - done)
+                yield item
+        finally:
+            self._repeats = repeats
 
     def rows(self, loops: list[Loop], scope: Scope, check: Callable[[int], None] = check_items) -> list[tuple]:
         """Every combination of the loops' values that passes the filters, counted before it is made."""

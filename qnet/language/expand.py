@@ -180,6 +180,7 @@ def _surroundings(network: Network) -> Iterator[str]:
 
 def _behaviour(network: Network) -> str:
     def by_observation(chances: NDArray[np.float64]) -> str:
+        chances = np.array([float(f"{chance:.14g}") for chance in chances])  # hides the rounding of normalising
         if (chances == chances[0]).all():
             return _number(chances[0])
         names = [_symbol(name, network) for name in network.symbols.observations]

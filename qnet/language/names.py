@@ -86,9 +86,10 @@ class Names:
 
     def define(self, name: Node, kind: str, needs: list[Use], work_out: Callable[[], None]) -> None:
         label = name.label
-        if kind != "family" and name.type == "NAME" and (label in BUILT_IN_NAMES or label in TRUTH_VALUES):
-            raise Refusal("duplicate-name", f"`{label}` is a built-in name", name, help="choose another name")
         first = self.definitions.setdefault(label, Definition(name, kind, [], []))
+        if kind != "family" and name.type == "NAME" and (label in BUILT_IN_NAMES or label in TRUTH_VALUES):
+            self.broken.add(label)
+            raise Refusal("duplicate-name", f"`{label}` is a built-in name", name, help="choose another name")
         if first.name is not name and not first.kind == kind == "family":
             raise duplicate(label, name, first.name)
         first.needs.extend(needs)

@@ -19,6 +19,7 @@ CLAUSES = ("when", "cumulant", "target", "until", "discount", "timescale", "afte
 InteractiveParser = Any  # Lark's, which needs nothing of a token but its `type`
 
 _CONTINUATIONS = {"then", "else", "and", "or", "for", "{"}
+_INNER = OPERATOR_WORDS.union(CLAUSES)
 _HABITS = {
     "'": 'quote names with `"`',
     **dict.fromkeys("“”‘’", 'quote names with the plain `"`'),
@@ -155,7 +156,8 @@ class _Reader:
             if token.type != "SEPARATOR":
                 continue
             following = self.tokens[self.position]
-            if self._starts(self.position, DECLARATIONS):
+            at_margin = token.text == "\n" and following.start == token.end and following.type == "NAME"
+            if self._starts(self.position, DECLARATIONS) or (at_margin and not braces and following.text not in _INNER):
                 break
             is_setting = self.tokens[first].text in SETTING_BLOCKS and following.type == "NAME"
             if in_block and braces == 1 and (is_setting or following.text in CLAUSES):
@@ -187,7 +189,7 @@ class _Reader:
             return Refusal("syntax", f"expected a clause, found {found}", token, help=help)
         message = f"expected {self._wanted(expected)}, found {found}"
         see = None
-        if self.open and token.text in ("\n", ";", *CLOSERS.values()) and "NUMBER" not in expected:
+        if self.open and token.text in ("\n", ";", *CLOSERS.values()) and not expected & {"NUMBER", "THEN", "ELSE"}:
             see = (self.open[-1], "opened here")
         return Refusal("syntax", message, token, help=self._advice(token, before, expected), see=see)
 

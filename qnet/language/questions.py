@@ -44,11 +44,13 @@ class Questions:
         self.declarations.append(declaration)
         self.evaluator.names.define(declaration.name, kind, needs, partial(self._enrol, declaration))
 
-    def work_out(self) -> None:
+    def enrol(self) -> None:
         """Count every family before filling in any, so that too many questions are refused at once."""
         for declaration in sorted(self.declarations, key=lambda declaration: "output" in declaration.modifiers):
             with self.findings.at(declaration.name):
                 self.evaluator.names.settle(declaration.name.label)
+
+    def fill_in(self) -> None:
         for declaration in self.declarations:
             with self.findings.at(declaration.name):
                 self._fill_in(declaration)
@@ -104,7 +106,7 @@ class Questions:
         about = (declaration.name.label, "output" in declaration.modifiers, "link" not in declaration.modifiers, spans)
         numbers = [evaluator.members[name] for name in declaration.members]
         if is_random:
-            pools = next(self._values(declaration, given, readers, [()]))
+            pools = next(self._values(declaration, given, readers, [()]), None)
             if pools is not None:
                 for name, number, drawn in zip(declaration.members, numbers, draw(pools, numbers, evaluator.spend)):
                     self._drafts[number] = Draft(Question(name, *drawn[1:6], *about))
@@ -148,20 +150,25 @@ class Questions:
                 varying[keyword] = node
             evaluator.check_uses([use for use in found if use.how == "call" or use.name.text not in bound], bound)
         failed = False
-        scope: Scope
-        for row, scope in enumerate(evaluator.scopes(declaration.loops, rows, {})):
-            for keyword, node in list((varying if row else nodes).items()):
-                try:
-                    values[keyword] = evaluator.read(readers[keyword], node, scope)
-                except (Refusal, AlreadyReported) as fault:
-                    if isinstance(fault, Refusal):
-                        named = keyword in varying and fault.code not in ("unknown-name", "limit")
-                        self.findings.add(fault, note=f"in `{declaration.members[row][:200]}`" if named else "")
-                    varying.pop(keyword, None)
-                    failed = True
-            if not row:
-                shared = sum(_size(values.get(keyword)) for keyword in nodes.keys() - varying.keys())
-            evaluator.work += shared  # later stages do pay for it again
+
+        def read(keyword: str, scope: Scope, member: str = "") -> None:
+            nonlocal failed
+            try:
+                values[keyword] = evaluator.read(readers[keyword], nodes[keyword], scope)
+            except (Refusal, AlreadyReported) as fault:
+                if isinstance(fault, Refusal):
+                    named = member and fault.code not in ("unknown-name", "limit")
+                    self.findings.add(fault, note=f"in `{member[:200]}`" if named else "")
+                varying.pop(keyword, None)
+                failed = True
+
+        for keyword in [keyword for keyword in nodes if rows and keyword not in varying]:
+            read(keyword, {})
+        if len(rows) > 1:  # later stages pay for each copy
+            evaluator.spend(len(rows) * sum(map(_size, values.values())))
+        for member, scope in zip(declaration.members, evaluator.scopes(declaration.loops, rows, {})):
+            for keyword in list(varying):
+                read(keyword, scope, member)
             yield None if failed else values
             if failed and not varying:
                 return

@@ -52,7 +52,7 @@ class _Builder:
             return Tree(rule, children)
         if not children:
             return Node(str(rule), "", 0, 0)
-        first, last = children[0], children[-1]
+        first, last = children[not children[0].end], children[-1]  # a question may have no modifiers
         if rule == "group":
             inner = children[1]
             if inner.parts:
