@@ -16,6 +16,8 @@ MOST_PAIRS = 4_000_000
 
 _LONGEST_HISTORY: int = AnswerSettings.__dataclass_fields__["history"].metadata["bounds"][1]
 _MOST_EVENTS_SHOWN = 6
+# Grouping a transition costs about as much as comparing this many answers.
+_LEAST_WORK = 50
 
 Pairs = NDArray[np.bool_]
 
@@ -55,19 +57,20 @@ def insufficient(reach: Reachable) -> Diagnostic | None:
 
 
 def _spared(reach: Reachable, window: Window) -> list[str]:
-    """The declarations in the state whose answers follow from the last event and their own previous values alone."""
+    """The declarations that lie within a part of the state which is sufficient by itself, as far as the budget goes."""
     events = [window.after((), *event) for event in zip(reach.action.tolist(), reach.observation.tolist())]
-    families = [family_of(question) for question in reach.network.questions[: reach.fed_back]]
-    kept = np.arange(len(families))
-    while len(kept):
-        levels = reach.levels[:, kept]
+    kept = np.ones(reach.fed_back, bool)
+    for _ in range(MOST_PAIRS // (len(events) * max(len(kept), _LEAST_WORK))):
+        levels, needs = (each[:, np.flatnonzero(kept)] for each in (reach.levels, reach.needs))
         looks = kinds(np.column_stack([kinds(levels)[reach.source], events]))
         first_alike = np.unique(looks, return_index=True)[1][looks]
-        clashing = (levels[reach.destination] != levels[reach.destination[first_alike]]).any(axis=0)
-        if not (lost := {families[k] for k in kept[clashing]}):
-            break
-        kept = kept[[families[k] not in lost for k in kept]]
-    return list(dict.fromkeys(families[k] for k in kept))
+        steady = (needs[reach.destination] == needs[reach.destination[first_alike]]).all(axis=0)
+        if steady.all():
+            families = [family_of(question) for question in reach.network.questions[: len(kept)]]
+            lost = {family for family, is_kept in zip(families, kept) if not is_kept}
+            return [family for family in dict.fromkeys(families) if family not in lost]
+        kept[np.flatnonzero(kept)] = steady
+    return []
 
 
 class _Search:
@@ -110,7 +113,7 @@ class _Search:
         return len(met) + 1
 
     def _needed(self, demand: _Demand) -> NDArray[np.int64]:
-        return kinds(self.reach.levels[:, demand.questions])[self.reach.destination]
+        return kinds(self.reach.needs[:, demand.questions])[self.reach.destination]
 
     def _read(self, demand: _Demand) -> NDArray[np.int64]:
         return self.carried[self.reach.destination if demand.reads_after else self.reach.source]
@@ -158,7 +161,7 @@ def _equal(values: NDArray) -> Pairs:
 def _finding(reach: Reachable, clash: _Clash, mend: str, spared: list[str]) -> Diagnostic:
     network, world = reach.network, reach.world
     ends = [int(reach.destination[path[-1]]) for path in clash.paths]
-    differing = np.flatnonzero(np.diff(reach.levels[ends], axis=0)[0, clash.demand.questions])
+    differing = np.flatnonzero(np.diff(reach.needs[ends], axis=0)[0, clash.demand.questions])
     position = clash.demand.questions.start + int(differing[0])
     question = network.questions[position]
     notes = []

@@ -1,6 +1,7 @@
 """What the checks against a world look at: the part that the agent can reach, and what its learner is shown."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +28,8 @@ class Window(NamedTuple):
 
     @staticmethod
     def of(settings: AnswerSettings) -> "Window":
-        action, observation = settings.weights != "shared", settings.bits or settings.weights == "action_observation"
+        by_pair = settings.weights in ("auto", "action_observation")
+        action, observation = settings.weights != "shared", settings.bits or by_pair
         return Window(max(settings.history, action and observation), action, observation)
 
     def after(self, shown: tuple[int, ...], action: int, observation: int) -> tuple[int, ...]:
@@ -56,11 +58,16 @@ class Reachable:
     destination: NDArray[np.int64]
     outcome: NDArray[np.int64]
 
-    @property
+    @cached_property
+    def needs(self) -> NDArray[np.int64]:
+        """Coarser levels, for what must be told apart: answers that fade below rounding need not be."""
+        return (self.levels + 5000) // 10_000
+
+    @cached_property
     def action(self) -> NDArray[np.int64]:
         return self.world.origin[1][self.outcome]
 
-    @property
+    @cached_property
     def observation(self) -> NDArray[np.int32]:
         return self.world.observation[self.outcome]
 

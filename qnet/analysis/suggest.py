@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from qnet.analysis.core_tests import CoreTest, core_tests
+from qnet.analysis.core_tests import core_tests
 from qnet.analysis.findings import counted
 from qnet.analysis.recursion import Matrix, reaching
 from qnet.analysis.telling import telling_tests
@@ -20,7 +20,7 @@ MOST_EVENTS = 1000
 
 
 def suggest_source(world: World, world_text: str) -> str:
-    """The text of a .qnet file. `world_text` is the expression of a built-in world; a file is named by its full path."""
+    """The text of a .qnet file. `world_text` names a built-in world; a world's file is named by its full path."""
     if len(world.states) > MOST_STATES or len(world.actions) * len(world.observations) > MOST_EVENTS:
         limits = f"{MOST_STATES:,} states and {MOST_EVENTS:,} pairs of an action and an observation"
         raise fault("limit", f"`{world.name}` is too large to suggest a network for: the limits are {limits}")
@@ -56,17 +56,23 @@ def _path_questions(world: World, reached: NDArray[np.bool_]) -> tuple[str, list
 
 
 def _core_questions(world: World, reached: NDArray[np.bool_]) -> tuple[str, list[str]]:
+    """All the one-step tests, without which a logistic layer fits the update poorly, and the longer core tests."""
     tests = core_tests(world, np.flatnonzero(reached[world.origin[0]]))
-    dimension = len(tests) + 1
-    # A world with nothing to remember still needs a question.
-    tests = tests or [CoreTest(0, 0, None, world.start)]
     taken = {*world.actions, *world.observations}
-    names = [_unused(f"test{number}", taken) for number in range(1, len(tests) + 1)]
-    lines = []
-    for name, test in zip(names, tests):
-        target = spelled(world.observations[test.observation]) + ("" if test.rest is None else f" * {names[test.rest]}")
-        lines.append(f"question {name} {{ when {spelled(world.actions[test.action])}; target {target} }}")
-    return f"Core tests: with a constant, their answers span this world's {counted(dimension, 'dimension')}.", lines
+    family, a, o = (_unused(name, taken) for name in ("next", "a", "o"))
+    lines = [f"question {family}[{a} in actions, {o} in observations] {{ when {a}; target {o} }}"]
+    names: list[str] = []
+    for test in tests:
+        action, observation = spelled(world.actions[test.action]), spelled(world.observations[test.observation])
+        if test.rest is None:
+            names.append(f"{family}[{action}, {observation}]")
+        else:
+            names.append(_unused(f"test{len(lines)}", taken))
+            lines.append(f"question {names[-1]} {{ when {action}; target {observation} * {names[test.rest]} }}")
+    return (
+        f"With a constant, the answers to these tests span this world's {counted(len(tests) + 1, 'dimension')}.",
+        lines,
+    )
 
 
 def _unused(name: str, taken: set[str]) -> str:

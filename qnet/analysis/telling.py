@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-# What a unit of weight costs, against a unit of missed margin, when a separating plane is sought.
-_WEIGHT_COST = 0.01
+# What a unit of weight costs, against a unit of missed margin. Planes that need large weights are learned slowly.
+_WEIGHT_COST = 0.3
 _MOST_STATES_TO_SEPARATE = 400
 
 

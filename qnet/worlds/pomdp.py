@@ -13,6 +13,7 @@ from qnet.worlds.rules import ANY, Rules, TooManyCells
 from qnet.worlds.world import MOST_OUTCOMES, MOST_STATES, MOST_SYMBOLS, World, ranges
 
 _TOLERANCE = 1.001e-5
+_MOST_STARTS = 100
 _TOKEN = re.compile(r"[:*]|[^\s:*]+")
 _COMMENT = re.compile(r"#.*")
 _NUMBER = re.compile(r"[-+]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -110,6 +111,7 @@ class _Reader(_Tokens):
         self.tables: dict[str, Rules] = {}
         self.start = np.zeros(0)
         self.costs = False
+        self.starts = 0
         self.start_is_used = False
 
     def too_large(self, place: int | None = None) -> QnetError:
@@ -197,6 +199,9 @@ class _Reader(_Tokens):
         words = self.tokens[self.at : self.at + length]
         if self.start_is_used:
             raise self.error("`start` must come before any `reset`, which uses it", place)
+        self.starts += 1
+        if self.starts > _MOST_STARTS:
+            raise self.error(f"a file can give its start at most {_MOST_STARTS} times", place, code="limit")
         if not length:
             raise self.error("`start` needs probabilities, states or `uniform`", place)
         numbers = [float(word) for word in words if _NUMBER.fullmatch(word)]

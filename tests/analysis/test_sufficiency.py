@@ -45,6 +45,10 @@ def test_the_depth_that_a_world_needs(world, depth):
     assert least_history(findings(f"world {world}\n" + TREE.format(depth - 1))) is None
 
 
+def test_answers_that_fade_below_rounding_are_not_a_clash():
+    assert not findings("world cycle(100)\nquestion v { cumulant on; discount 0.5 }")
+
+
 def test_a_history_past_the_limit_is_not_offered():
     assert "up to the limit of 64" in str(findings(CHAIN.format(100, 1))["insufficient"])
 

@@ -99,6 +99,7 @@ def test_names_may_be_keywords_or_numbers():
         (HEAD + "start exclude: *", "no state to start in", 4),
         (HEAD + "T: go reset\nstart: x", "before any `reset`", 5),
         (HEAD + "states: 3", "declared twice", 4),
+        (HEAD + "start: x\n" * 101, "at most 100 times", 104),
         ("states: a, b", "only spaces between names", 1),
         ("states: a b a", "among the states twice", 1),
         ("states: 2 a b", "a count or names, not both", 1),
