@@ -38,6 +38,8 @@ def _conflicts(network: Network) -> Iterator[tuple[str, str, str]]:
         "answers.tilings": (bool(network.symbols.signals), "signals", "declare `signals`"),
         "answers.tiles": (answers.tilings > 0, "tile coding", "add `tilings 8`"),
         "learn.block": (rule == "default", "the default rule", f"`{rule}` updates at every step"),
+        "learn.decay": (rule == "default", "the default rule", f"`{rule}` keeps its step constant"),
+        "answers.belief": (rule == "default", "the default rule", "leave `belief` out"),
         "learn.correction_step": (rule == "gradient_td", "second weights", "use `learn gradient_td`"),
         "learn.truncation": (
             rule in ("default", "recurrent_td", "gradient_td"),
@@ -53,6 +55,8 @@ def _conflicts(network: Network) -> Iterator[tuple[str, str, str]]:
 
     if has_cell and not network.state_size and not answers.head_gradient:
         yield "answers.cell", "no error reaches this cell, so it would never learn", "add `head_gradient true`"
+    if learn.optimizer == "whitened" and rule != "default":
+        yield "learn.optimizer", "`whitened` works on the default rule's blocks of steps", "use `optimizer adam`"
     if rule in ("rtrl", "uoro") and not (has_cell or feeds_back):
         yield "learn", f"`{rule}` follows a recurrent state, and this network has none", "use `learn td`, or add a cell"
     if rule == "gradient_td":
@@ -73,10 +77,10 @@ def _too_large(network: Network) -> Iterator[Diagnostic]:
     answers, symbols, state = network.answers, network.symbols, network.state_size
     actions = max(1, len(symbols.actions))
     pairs = actions * max(1, len(symbols.observations))
-    slots = {"shared": 1, "action": actions}.get(answers.weights, pairs)
+    slots = network.weight_matrices
     hidden = answers.hidden * bool(_GATES[answers.cell])
     units = len(network.questions) + _GATES[answers.cell] * hidden
-    fed_back = state * answers.recurrent * (1 + answers.complement)
+    fed_back = network.folded_size * bool(state) * answers.recurrent * (1 + answers.complement)
     signals = len(symbols.signals)
     sizes = {
         "": (

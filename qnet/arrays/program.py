@@ -25,7 +25,7 @@ class Random(NamedTuple):
 
     method: str
     first: float
-    second: float
+    second: float | tuple[float, ...]
 
 
 @dataclass(eq=False)

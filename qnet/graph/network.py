@@ -117,6 +117,19 @@ class Network:
     def state_size(self) -> int:
         return sum(not question.output for question in self.questions)
 
+    @property
+    def weight_matrices(self) -> int:
+        """How many matrices each layer has. Real data is too scarce to split between actions unasked."""
+        actions, observations = max(1, len(self.symbols.actions)), max(1, len(self.symbols.observations))
+        counts = {"shared": 1, "action": actions, "auto": 1 if self.symbols.signals else actions * observations}
+        return counts.get(self.answers.weights, actions * observations)
+
+    @property
+    def folded_size(self) -> int:
+        """How many inputs the state is fed back as."""
+        size = self.state_size + self.answers.spare
+        return min(size, max(self.answers.fold, size // 8)) if self.answers.fold else size
+
     @cached_property
     def graph(self) -> "networkx.MultiDiGraph":
         """A node per question name, and an edge, keyed by clause, to each question whose answer it reads."""

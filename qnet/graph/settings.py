@@ -16,15 +16,20 @@ def _setting(default: Any, meaning: str, bounds: tuple[float, float] | None = No
 @dataclass(frozen=True)
 class AnswerSettings:
     history: int = _setting(1, "one-hot window of this many action-observation pairs", (0, 64))
-    weights: Literal["shared", "action", "action_observation"] = _setting(
-        "action_observation", "one weight matrix for all steps, per action, or per action and observation"
+    weights: Literal["auto", "shared", "action", "action_observation"] = _setting(
+        "auto", "one matrix for all steps, per action, or per pair; `auto` is `shared` with signals, else per pair"
     )
     activation: Literal["auto", "logistic", "identity"] = _setting(
         "auto", "`auto` gives each question one that fits its range"
     )
     recurrent: bool = _setting(True, "feed the answers back; without it, questions are auxiliary tasks")
     complement: bool = _setting(False, "also feed back 1 − y")
-    centre: bool = _setting(True, "subtract the running mean from the answers that are fed back")
+    centre: bool = _setting(True, "feed back logistic answers less ½")
+    spare: int = _setting(8, "units beside the state's questions that answer nothing and are fed back", (0, 65536))
+    fold: int = _setting(
+        128, "fold a longer state onto this many inputs, or an eighth of it; 0 never folds", (0, 65536)
+    )
+    belief: int = _setting(32, "hidden states of the default rule's second opinion; 0 turns it off", (0, 1024))
     bits: bool = _setting(False, "read the observation as the bits [o; 1 − o]")
     cell: Literal["none", "rnn", "gru", "lstm"] = _setting("none", "a free recurrent cell beside the questions")
     hidden: int = _setting(32, "units of the free cell", (1, 65536))
@@ -46,20 +51,21 @@ class LearnSettings:
 
     rule: Rule = "default"
     step: float = _setting(0.2, "step size", (0, 1e6))
+    decay: float = _setting(30_000.0, "the default rule's step falls as 1/√(1 + t/decay); 0 keeps it", (0, 1e18))
     head_step: float = _setting(1.0, "step size of the head, as a multiple of `step`", (0, 1e6))
     correction_step: float = _setting(0.01, "step size of gradient TD's second weights", (0, 1e6))
-    lambda_: float = _setting(0.9, "how far errors travel along continuations and question links", (0, 1))
+    lambda_: float = _setting(1.0, "how far errors travel along continuations and question links", (0, 1))
     truncation: int = _setting(8, "steps that a gradient goes back through", (1, 100_000))
     block: int = _setting(16, "steps between updates", (1, 100_000))
     ratios: Literal["full", "clipped"] = _setting(
         "clipped", "weight errors by ρ, or by a multiple of ρ that is at most 1 and carry them by min(1, ρ)"
     )
-    optimizer: Literal["sgd", "rmsprop", "adam"] = _setting("adam", "how a gradient becomes a change")
+    optimizer: Literal["whitened", "sgd", "rmsprop", "adam"] = _setting("whitened", "how a gradient becomes a change")
     loss: Literal["squared", "cross_entropy"] = _setting("cross_entropy", "loss of logistic answers")
 
 
 _PUBLISHED = {"centre": False, "lambda_": 0.0, "truncation": 1, "block": 1, "optimizer": "sgd", "loss": "squared"}
-_PUBLISHED |= {"tiles_only": True}
+_PUBLISHED |= {"tiles_only": True, "spare": 0, "fold": 0, "belief": 0}
 _TD_NETWORK = _PUBLISHED | {"weights": "shared", "initial": "zero", "head_gradient": False, "step": 0.5}
 _GVF_NETWORK = _PUBLISHED | {"history": 0, "bits": True, "weights": "action", "initial": "glorot"}
 _GVF_NETWORK |= {"step": 0.1, "ratios": "full", "head_features": False}

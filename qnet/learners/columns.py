@@ -28,12 +28,14 @@ class Step(NamedTuple):
 
     before: Frame
     after: Frame
+    answers: str = "answers"
+    """The name under which the frames hold the answers."""
 
     def read(self, leaf: str) -> Value:
         name = leaf.removeprefix("previous_")
         frame = self.after if name == leaf else self.before
         if name == "answer":
-            answers = stop_gradient(frame["answers"])
+            answers = stop_gradient(frame[self.answers])
             return where(frame["terminal"], 0.0, answers) if name == leaf else answers
         return frame["signals" if name == "signal" else name]
 

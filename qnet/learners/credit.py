@@ -9,7 +9,7 @@ from qnet.arrays.values import Axis, Operand, Value, lift
 from qnet.learners.cells import State
 from qnet.learners.memory import Frame
 from qnet.learners.model import Activity
-from qnet.learners.weights import Use, WeightStore
+from qnet.learners.weights import Use, WeightStore, each_row
 
 Sink = Callable[[Buffer, tuple[Value, ...], Value], None]
 """sink(weights, index, gradient) receives the gradient for one row of weights, or for all with an empty index."""
@@ -38,25 +38,37 @@ def back_one_step(model: Recurrence, frame: Frame, seeds: Seeds, sink: Sink) -> 
         gradient = (
             cotangents[read].named(read.detail.name.replace("weights", "gradient")) if read in cotangents else None
         )
-        if gradient and read.args and read.args[0].axes:
-            with model.store.program.loop(read.args[0].axes[0].size, "j") as j:
-                sink(read.detail, (read.args[0].take(j),), gradient)
-        elif gradient:
-            sink(read.detail, read.args, gradient)
+        if gradient:
+            with each_row(read.detail.program, read.args) as index:
+                sink(read.detail, index, gradient)
     return {name: cotangents.get(value, lift(0.0)) for name, value in previous.items()}
+
+
+def _replay(model: Recurrence, frame: Frame) -> tuple[Activity, list[Use]]:
+    earlier_uses = len(model.store.uses)
+    activity = model.step(model.previous(frame), frame.replayed())
+    return activity, model.store.uses[earlier_uses:]
+
+
+def layer_uses(model: Recurrence, frame: Frame) -> list[Use]:
+    return _replay(model, frame)[1]
 
 
 def layer_gradients(model: Recurrence, frame: Frame, seeds: Seeds) -> list[tuple[Use, Value]]:
     """Each layer's inputs at a step, and the cotangent of its sums: the two factors of its weights' gradient."""
-    earlier_uses = len(model.store.uses)
-    activity = model.step(model.previous(frame), frame.replayed())
-    uses = model.store.uses[earlier_uses:]
+    activity, uses = _replay(model, frame)
     cotangents = pull_back([(activity[name], seed) for name, seed in seeds.items()], [use.bias for use in uses])
-    return [(use, cotangents[use.bias]) for use in uses if use.bias in cotangents]
+    return [(use, cotangents.get(use.bias, lift(0.0))) for use in uses]
 
 
 def back_through_time(
-    model: Recurrence, last: Frame, steps: Operand, carry: State, seeds: Callable[[Frame, Value], Seeds], sink: Sink
+    model: Recurrence,
+    last: Frame,
+    steps: Operand,
+    carry: State,
+    seeds: Callable[[Frame, Value], Seeds],
+    sink: Sink,
+    by_layer: Callable[[Use, Value, Frame], None] | None = None,
 ) -> None:
     """Walk back from `last`, starting with the cotangent `carry` on its state and adding `seeds(frame, k)` at each."""
     program = model.store.program
@@ -66,6 +78,10 @@ def back_through_time(
         buffer[()] = carry.get(name, 0.0)
     with program.loop(steps, "back") as k:
         frame = last.earlier(k)
-        earlier = back_one_step(model, frame, {**seeds(frame, k), **{n: b[()] for n, b in carried.items()}}, sink)
+        seeded = {**seeds(frame, k), **{name: buffer[()] for name, buffer in carried.items()}}
+        if by_layer:
+            for use, gradient in layer_gradients(model, frame, seeded):
+                by_layer(use, gradient, frame)
+        earlier = back_one_step(model, frame, seeded, sink)
         for name, buffer in carried.items():
             buffer[()] = earlier[name]

@@ -11,13 +11,13 @@ from qnet.arrays.values import (
     UNITS,
     Axis,
     Value,
+    absolute,
     clip,
     floor,
     is_finite,
     join,
     maximum,
     real,
-    sqrt,
     where,
 )
 from qnet.graph.network import Network
@@ -26,8 +26,15 @@ from qnet.learners.memory import Frame
 from qnet.learners.weights import Row
 
 _TILED_DEVIATIONS = 3.0
-_CLIPPED_DEVIATIONS = 5.0
-_SCALING_MEMORY = 10_000.0
+_CLIPPED_DEVIATIONS = 4.0
+
+DEVIATION_PER_MEAN_DISTANCE = 1.25
+"""Of a normal distribution. Spreads are measured by mean distance, which an outlier moves far less than a variance."""
+
+
+def averaging_rate(count: Value, network: Network) -> Value:
+    """Forgets a bad first row as count⁻⁴. Signals drift, so their averages never span more than 10,000 steps."""
+    return maximum(4.0 / (maximum(count, 1.0) + 3.0), 1e-4 if network.symbols.signals else 0.0)
 
 
 class Seen(NamedTuple):
@@ -43,8 +50,9 @@ class Features:
         self.actions, self.observations = (
             max(1, len(names)) for names in (network.symbols.actions, network.symbols.observations)
         )
+        self.network = network
         pairs = self.actions * self.observations
-        self.slots = Axis(ROWS, "slot", {"shared": 1, "action": self.actions}.get(self.settings.weights, pairs))
+        self.slots = Axis(ROWS, "slot", network.weight_matrices)
         self.windows = Axis(ROWS, "window", pairs**self.settings.history)
         self.tiles = Axis(ROWS, "tile", self.signal.size * self.settings.tilings * (self.settings.tiles + 1))
         self.active = Axis(INPUTS, "active tile", self.signal.size * self.settings.tilings)
@@ -57,7 +65,7 @@ class Features:
     def record(self, now: Frame, learning: Value) -> None:
         action = maximum(now["action"], 0)
         pair = (action * self.observations + maximum(now["observation"], 0)).named("pair")
-        now["slot"] = action if self.settings.weights == "action" else pair
+        now["slot"] = action if self.slots.size == self.actions else pair
         now["window"] = pair
         if self.settings.history > 1:
             earlier = where(now["first"], 0, now.earlier()["window"]) % (
@@ -69,7 +77,8 @@ class Features:
 
     def at(self, frame: Frame) -> Seen:
         seen = Seen({}, Row(self.slots, frame["slot"]) if self.slots.size > 1 else None, {})
-        if self.windows.size > 1:
+        # With a matrix per pair, the bias already tells one-step windows apart.
+        if self.windows.size > (self.slots.size if self.network.learn.rule == "default" else 1):
             seen.tables["window"] = Row(self.windows, frame["window"])
         if self.has_bits:
             seen.dense["bits"] = self.bits[frame["observation"] + 1]
@@ -93,15 +102,14 @@ class Features:
     def _scaled(self, signals: Value, present: Value, learning: Value) -> Value:
         if not self.settings.scale:
             return signals
-        count, mean, variance = (
-            self.program.buffer(f"signal_{name}", self.signal) for name in ("count", "mean", "variance")
-        )
+        names = ("count", "mean", "distance")
+        count, mean, distance = (self.program.buffer(f"signal_{name}", self.signal) for name in names)
         with self.program.when(learning):
-            count[()] = clip(count[()] + real(present), 0.0, _SCALING_MEMORY)
-            rate, change = real(present) / maximum(count[()], 1.0), where(present, signals - mean[()], 0.0)
-            variance[()] = (1.0 - rate) * (variance[()] + rate * change * change)
-            mean.add((), rate * change)
-        deviations = (signals - mean[()]) / maximum(sqrt(variance[()]), 1e-30)
+            count.add((), real(present))
+            rate = (real(present) * averaging_rate(count[()], self.network)).named("rate")
+            mean.add((), rate * where(present, signals - mean[()], 0.0))
+            distance.add((), rate * (where(present, absolute(signals - mean[()]), 0.0) - distance[()]))
+        deviations = (signals - mean[()]) / (DEVIATION_PER_MEAN_DISTANCE * distance[()] + 1e-30)
         return clip(deviations, -_CLIPPED_DEVIATIONS, _CLIPPED_DEVIATIONS)
 
     def _record_lags(self, now: Frame, current: Value) -> None:

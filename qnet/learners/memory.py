@@ -12,6 +12,9 @@ class Ring:
         self.places = Axis(BATCH, "recent", 1 << (steps - 1).bit_length())
         self._buffers: dict[str, Buffer] = {}
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._buffers
+
     def buffer(self, name: str, axes: tuple[Axis, ...] = (), kind: Kind = "real") -> Buffer:
         if name not in self._buffers:
             self._buffers[name] = self.program.buffer(f"recent_{name}", self.places, *axes, kind=kind)

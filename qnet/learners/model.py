@@ -1,18 +1,24 @@
 """The answer network: a free cell, the questions that make up the state, and a head for the outputs."""
 
+import math
 from collections.abc import Callable
 
+import numpy as np
+
 from qnet.arrays.program import Program
-from qnet.arrays.values import UNITS, Axis, Value, join, maximum, stop_gradient, where
+from qnet.arrays.values import UNITS, Axis, Value, join, maximum, sigmoid, stop_gradient, where
 from qnet.graph.network import Network
 from qnet.learners.cells import CELLS, State
 from qnet.learners.features import Features, Seen
 from qnet.learners.memory import Frame, Ring
-from qnet.learners.units import Activation, Units
+from qnet.learners.units import Units, choose
 from qnet.learners.weights import WeightStore
 
 Activity = dict[str, Value]
 """The next state by name, and every question's `sums` and `activation`."""
+
+# Spare units have no error of their own to move them, so they start out with something to say.
+_SPARE_GAIN = 3.0
 
 
 class Model:
@@ -26,17 +32,27 @@ class Model:
         self.features = Features(program, network)
         self.store = WeightStore(program, settings.initial)
         self.units = Units(program, network, self.question)
-        masks = {self.state: self.units.logistic[:in_state], self.output: self.units.logistic[in_state:]}
-        self.activations = {axis: Activation(program, mask, axis) for axis, mask in masks.items() if axis.size}
-
         self.cell = CELLS.get(settings.cell)
         self.recurrent = settings.recurrent and in_state > 0
         self.carried = dict.fromkeys(self.cell.state if self.cell else (), self.hidden)
         """The axis of each part of the recurrent state."""
+
+        masks = {self.state: self.units.logistic[:in_state], self.output: self.units.logistic[in_state:]}
+        self._is_logistic = {
+            axis: program.vector(f"{axis.name}_is_logistic", masks[axis], axis) for axis in self.answered
+        }
+        self._unit = Axis(UNITS, "state", in_state + settings.spare * self.recurrent)
+        """The units of the state's layer: its questions, and then the spare ones."""
         if self.recurrent:
-            self.carried["state"] = self.state
-            if settings.centre:
-                self.centre = program.buffer("state_mean", self.state, initial=0.5 * masks[self.state])
+            self.carried["state"] = self._unit
+            # Unbounded answers are squashed on their way back, so that they cannot feed on themselves.
+            squashed = np.pad(
+                (self.units.logistic | self.units.adaptive)[:in_state], (0, settings.spare), constant_values=1
+            )
+            self._is_squashed = program.vector("is_squashed", squashed, self._unit)
+            gains = np.pad(np.ones(in_state), (0, settings.spare), constant_values=_SPARE_GAIN)
+            self.store.layer("state", self._unit).gains = gains
+            self._fold = _folding(program, self._unit, network.folded_size)
         for name, axis in self.carried.items():
             ring.buffer(name, (axis,))
 
@@ -51,15 +67,13 @@ class Model:
     def remember(self, activity: Activity, frame: Frame) -> None:
         for name in (*self.carried, "activation"):
             frame[name] = activity[name]
-        frame["answers"] = self.units.answers(activity["activation"]).named("answers")
+        frame["answers"] = self.units.answers(activity["activation"], frame).named("answers")
 
     def step(self, previous: State, frame: Frame) -> Activity:
         seen, first = self.features.at(frame), frame["first"]
         fed_back: State = {}
         if self.recurrent:
-            fed_back = self._from_state(
-                where(first, self.activations[self.state].neutral, previous["state"]), frame, "fed"
-            )
+            fed_back = self._from_state(where(first, self._is_squashed * 0.5, previous["state"]), frame, "fed")
         activity: Activity = {}
         if self.cell:
             own = {name: where(first, 0.0, previous[name]) for name in self.cell.state}
@@ -68,25 +82,33 @@ class Model:
 
         sums, activations = {}, {}
         if self.state.size:
-            layer = self.store.layer("state", self.state)
-            sums[self.state] = layer({**fed_back, **from_cell, **seen.dense}, seen.slot, seen.tables)
-            activations[self.state] = self.activations[self.state](sums[self.state], frame)
+            total = self.store.layer("state", self._unit)(
+                {**fed_back, **from_cell, **seen.dense}, seen.slot, seen.tables
+            )
+            squashed, total = frame.keep("state_logistic", sigmoid(total)), frame.keep("state_sums", total)
+            sums[self.state] = total.part(0, self.state)
+            activations[self.state] = choose(
+                self._is_logistic[self.state], squashed.part(0, self.state), sums[self.state]
+            )
         if self.recurrent:
-            activity["state"] = activations[self.state]
+            activity["state"] = choose(self._is_squashed, squashed, total)
         if self.output.size:
             state = {**from_cell, **(self._from_state(activity["state"], frame, "read") if self.recurrent else {})}
-            sums[self.output] = self._head(state, seen, frame)
-            activations[self.output] = self.activations[self.output](sums[self.output], frame)
+            total = self._head(state, seen, frame)
+            squashed, sums[self.output] = (
+                frame.keep("output_logistic", sigmoid(total)),
+                frame.keep("output_sums", total),
+            )
+            activations[self.output] = choose(self._is_logistic[self.output], squashed, sums[self.output])
         return activity | {
             "sums": join([(sums[axis], axis) for axis in self.answered], self.question),
             "activation": join([(activations[axis], axis) for axis in self.answered], self.question),
         }
 
     def _from_state(self, state: Value, frame: Frame, purpose: str) -> State:
-        if self.settings.centre:
-            state = frame.keep(f"{purpose}_state", state - self.centre[()])
-        opposite = state * -1.0 if self.settings.centre else 1.0 - state
-        return {"state": state, "complement": opposite} if self.settings.complement else {"state": state}
+        centre = self._is_squashed * (0.5 * self.settings.centre)
+        inputs = {"state": state - centre, **({"complement": 1.0 - state - centre} if self.settings.complement else {})}
+        return {name: frame.keep(f"{purpose}_{name}", self._fold(x)) for name, x in inputs.items()}
 
     def _gate(self, seen: Seen, fed_back: State, frame: Frame) -> Callable[..., Value]:
         def gate(name: str, squash: Callable[[Value], Value], hidden: Value) -> Value:
@@ -105,3 +127,16 @@ class Model:
             inputs = {"relu": maximum(frame.keep("relu", layer(inputs, seen.slot, seen.tables)), 0.0)}
             seen = Seen({}, None, {})
         return self.store.layer("output", self.output, in_head=True)(inputs, seen.slot, seen.tables)
+
+
+def _folding(program: Program, unit: Axis, size: int) -> Callable[[Value], Value]:
+    """Adds a long state onto fewer inputs with fixed random signs, which keeps distances between states."""
+    if size >= unit.size:
+        return lambda state: state
+    # The legacy generator's stream is frozen, and stored weights depend on these signs.
+    signs = np.random.RandomState(0).choice([-1.0, 1.0], unit.size) * math.sqrt(size / unit.size)
+    factors, places = (
+        program.table("fold_sign", signs, unit),
+        program.table("fold_place", np.arange(unit.size) % size, unit),
+    )
+    return lambda state: (state * factors[()]).scatter(places[()], Axis(UNITS, "folded", size))

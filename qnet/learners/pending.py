@@ -10,12 +10,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from qnet.arrays.program import Buffer
-from qnet.arrays.values import BATCH, INPUTS, ROWS, UNITS, Axis, Value, lift, real, where
+from qnet.arrays.values import BATCH, ROWS, UNITS, Axis, Value, lift, real, where
 from qnet.graph.expressions import ZERO
 from qnet.learners.credit import layer_gradients
 from qnet.learners.questions import finite_or_zero
 from qnet.learners.setup import Setup
-from qnet.learners.weights import Layer, Use, product
+from qnet.learners.weights import Layer, Use, each_row, outer, product
 
 _MOST_GROUPS = 16
 _LARGEST_WRITTEN_AT_ONCE = 96
@@ -25,7 +25,14 @@ def pending_updates(setup: Setup) -> "Pending | None":
     """For the first layer, whose inputs no update changes, where the algebra above holds."""
     model, learn, questions = setup.model, setup.network.learn, setup.questions
     units = model.answered[0]
-    if learn.optimizer != "sgd" or model.cell or model.features.slots.size > 1 or model.features.windows.size > 2**24:
+    reshapes_state = model.recurrent and model.carried["state"] != model.state
+    if (
+        reshapes_state
+        or learn.optimizer != "sgd"
+        or model.cell
+        or model.features.slots.size > 1
+        or model.features.windows.size > 2**24
+    ):
         return None
     if model.output.size and (model.settings.head_gradient if model.state.size else model.settings.head != "linear"):
         return None
@@ -98,19 +105,19 @@ class Pending:
     def add_to(self, weights: Mapping[str, Buffer], seen: Mapping[str, Value], change: Value) -> None:
         weights["bias"].add((), change)
         for name in self.use.inputs:
-            weights[name].add((), _as_rows(seen[name]) * change)
+            weights[name].add((), outer(seen[name], change))
         for name, row in self.earlier.tables.items():
-            with self.program.loop(row.number.axes[0].size if row.number.axes else 1, "j") as j:
-                weights[name].add(row.number.take(j) if row.number.axes else row.number, change)
+            with each_row(self.program, (row.number,)) as index:
+                weights[name].add(index, change)
 
     def add_block(self, weights: Mapping[str, Buffer], changes: Buffer, before: "_Carried | None" = None) -> None:
         """weights += Σ_j x_j ⊗ changes_j, and what `before` adds to each row, in one visit to the row."""
         for name in ("bias", *self.use.inputs):
-            x = lift(1.0) if name == "bias" else _as_rows(self.seen[name][()])
-            weights[name].add((), (x * changes[()]).sum(self.waiting) + (before(name, ()) if before else 0.0))
+            terms = changes[()] if name == "bias" else outer(self.seen[name][()], changes[()])
+            weights[name].add((), terms.sum(self.waiting) + (before(name, ()) if before else 0.0))
         for name, row in self.use.tables.items():
             # Each tiling has a band of rows to itself, which stays in the cache while the block passes over it.
-            bands = row.number.axes[0].size if row.number.axes else 1
+            bands = row.chosen
             with self.program.loop(bands, "band") as band:
                 if before:
                     with self.program.loop(row.axis.size // bands, "j") as j:
@@ -118,10 +125,6 @@ class Pending:
                         weights[name].add(at, before(name, (at,)))
                 with self.program.loop(self.waiting.size, "j") as j:
                     weights[name].add(self.seen[name][(j, band) if row.number.axes else j], changes[j])
-
-
-def _as_rows(x: Value) -> Value:
-    return x.rename(x.axes[-1], x.axes[-1].at(INPUTS))
 
 
 def _seen(use: Use) -> dict[str, Value]:

@@ -92,7 +92,7 @@ class Transition:
     @cached_property
     def target(self) -> Value:
         """NaN where it needs a missing value."""
-        linked = self.follow(self.step.after["answers"], clean=lambda coefficient: coefficient)
+        linked = self.follow(self.step.after[self.step.answers], clean=lambda coefficient: coefficient)
         return (self.questions.base(self.step) + linked).named("target")
 
     @cached_property
@@ -102,7 +102,7 @@ class Transition:
     @cached_property
     def error(self) -> Value:
         """δ, or 0 where it needs a missing value. That is its mean once learned, so later errors still pass through."""
-        return where(self._usable, self.target - self.step.before["answers"], 0.0).named("error")
+        return where(self._usable, self.target - self.step.before[self.step.answers], 0.0).named("error")
 
     @property
     def counts(self) -> Value:

@@ -21,13 +21,13 @@ class Setup:
     """The event that has just arrived, at t+1."""
     learning: Value
 
-    def transition(self, after: Frame) -> Transition:
-        return Transition(self.questions, Step(after.earlier(), after))
+    def transition(self, after: Frame, answers: str = "answers") -> Transition:
+        return Transition(self.questions, Step(after.earlier(), after, answers))
 
-    def seeds(self, error: Value) -> dict[str, Value]:
+    def seeds(self, error: Value, after: Frame | None = None) -> dict[str, Value]:
         """Errors in the user's units as cotangents. Cross-entropy cancels the logistic's slope, so it skips it."""
         place = "sums" if self.network.learn.loss == "cross_entropy" else "activation"
-        return {place: self.model.units.normalised(error)}
+        return {place: self.model.units.normalised(error, after or self.now)}
 
     def setting(self, name: str) -> Value:
         return self.model.program.setting(f"learn_{name.rstrip('_')}", getattr(self.network.learn, name))

@@ -37,7 +37,10 @@ def learn_from_last_transition(setup: Setup, credit: Credit, sink: Sink, skipped
         if weights.layer is not skipped:
             by_owner[weights.layer.units if _moves_one_answer(setup, weights) else None].append(buffer)
     groups = [_Traces(setup, owner, buffers) for owner, buffers in by_owner.items()]
-    coefficients = setup.transition(setup.now.earlier()).coefficients() * setup.setting("lambda_")
+    # Traces stand still while learning is off, and must not be picked up again after it.
+    earlier = setup.now.earlier()
+    coefficients = setup.transition(earlier).coefficients() * (setup.setting("lambda_") * earlier["teaches"])
+    coefficients.named("decay_by_link")
     for group in groups:
         group.carry(transition.carry.expand(setup.model.question), coefficients)
         credit(setup.seeds(transition.weight * group.selector), group.add)

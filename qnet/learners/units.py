@@ -4,45 +4,52 @@ import numpy as np
 
 from qnet.analysis.ranges import answer_ranges
 from qnet.arrays.program import Program
-from qnet.arrays.values import Axis, Value, sigmoid, where
+from qnet.arrays.values import Axis, Operand, Value, clip, real, where
 from qnet.graph.network import Network
 from qnet.learners.memory import Frame
 
 
-class Activation:
-    """Logistic for some of a layer's questions, and the identity for the others."""
-
-    def __init__(self, program: Program, logistic: np.ndarray, axis: Axis) -> None:
-        self.name = axis.name
-        self.logistic = program.vector(f"{axis.name}_is_logistic", logistic, axis)
-
-    def _choose(self, logistic: Value, identity: Value) -> Value:
-        if self.logistic.op == "constant":
-            return logistic if self.logistic.detail else identity
-        return where(self.logistic, logistic, identity)
-
-    def __call__(self, sums: Value, frame: Frame) -> Value:
-        return self._choose(frame.keep(f"{self.name}_logistic", sigmoid(sums)), frame.keep(f"{self.name}_linear", sums))
-
-    @property
-    def neutral(self) -> Value:
-        """The activation of a zero sum."""
-        return self.logistic * 0.5
+def choose(mask: Value, yes: Operand, no: Operand) -> Value:
+    """`where`, for a mask that may be the same for all."""
+    return real(yes if mask.detail else no) if mask.op == "constant" else where(mask, yes, no)
 
 
 class Units:
+    """answer = low + span · activation
+
+    A question with a finite range has a logistic activation, stretched over that range. For the others it is the
+    identity, and under the default rule low and span follow the data, as a `Forecast` records them for each step.
+    """
+
     def __init__(self, program: Program, network: Network, axis: Axis) -> None:
         low, high = answer_ranges(network)
-        bounded = np.isfinite(low) & np.isfinite(high)
-        stretched = bounded & (network.answers.activation == "auto")
-        self.logistic = stretched | (network.answers.activation == "logistic")
+        bounded, activation = np.isfinite(low) & np.isfinite(high), network.answers.activation
+        stretched = bounded & (activation == "auto")
+        self.logistic = stretched | (activation == "logistic")
+        self.adaptive = ~bounded & ~self.logistic & (network.answers.scale and network.learn.rule == "default")
+        self.is_adaptive = program.vector("is_adaptive", self.adaptive, axis)
+        self._is_logistic = program.vector("is_logistic", self.logistic, axis)
         span = np.where(stretched, high, 1.0) - np.where(stretched, low, 0.0)
-        self._low = program.vector("answer_low", np.where(stretched, low, 0.0), axis)
-        self._span = program.vector("answer_span", span, axis)
-        self._per_span = program.vector("per_answer_span", np.divide(1, span, where=span > 0, out=0 * span), axis)
+        self._fixed = {
+            "low": program.vector("answer_low", np.where(stretched, low, 0.0), axis),
+            "span": program.vector("answer_span", span, axis),
+            "per_error": program.vector("per_answer_span", np.divide(1, span, where=span > 0, out=0 * span), axis),
+        }
 
-    def answers(self, activation: Value) -> Value:
-        return self._low + self._span * activation
+    def _at(self, name: str, frame: Frame) -> Value:
+        return choose(self.is_adaptive, frame[name], self._fixed[name]) if self.adaptive.any() else self._fixed[name]
 
-    def normalised(self, error: Value) -> Value:
-        return error * self._per_span
+    def answers(self, activation: Value, frame: Frame) -> Value:
+        return self._at("low", frame) + self._at("span", frame) * activation
+
+    def within_range(self, activation: Value) -> Value:
+        return choose(self._is_logistic, clip(activation, 0.0, 1.0), activation)
+
+    def normalised(self, error: Value, after: Frame) -> Value:
+        """The error of a transition, at the scale of activations."""
+        error *= self._at("per_error", after)
+        if not self.adaptive.any():
+            return error
+        # Early outliers must not swamp the weights. The bound grows, so that it leaves no lasting bias.
+        bound = 8.0 + 0.008 * real(after.time)
+        return choose(self.is_adaptive, clip(error, bound * -1.0, bound), error)

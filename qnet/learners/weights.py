@@ -1,8 +1,11 @@
 """Weights, and the affine layers that read them."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
+
+import numpy as np
 
 from qnet.arrays.gradients import ancestors
 from qnet.arrays.program import Buffer, Program, Random
@@ -15,6 +18,10 @@ class Row(NamedTuple):
     axis: Axis
     number: Value
 
+    @property
+    def chosen(self) -> int:
+        return math.prod(axis.size for axis in self.number.axes)
+
 
 class Weights(NamedTuple):
     buffer: Buffer
@@ -24,8 +31,21 @@ class Weights(NamedTuple):
 
 def product(x: Value, matrix: Value) -> Value:
     """x · matrix, where the matrix's rows run along the twin of x's last axis."""
-    source = x.axes[-1].at(INPUTS)
-    return (x.rename(x.axes[-1], source) * matrix).sum(source)
+    return outer(x, matrix).sum(x.axes[-1].at(INPUTS))
+
+
+def outer(x: Value, change: Value) -> Value:
+    return x.rename(x.axes[-1], x.axes[-1].at(INPUTS)) * change
+
+
+@contextmanager
+def each_row(program: Program, index: tuple[Value, ...]) -> Iterator[tuple[Value, ...]]:
+    """Repeats a block for each row of an index that names several."""
+    if index and index[0].axes:
+        with program.loop(index[0].axes[0].size, "j") as j:
+            yield (index[0].take(j),)
+    else:
+        yield index
 
 
 class Use(NamedTuple):
@@ -44,13 +64,17 @@ class Layer:
 
     def __init__(self, store: "WeightStore", name: str, units: Axis, in_head: bool) -> None:
         self.store, self.name, self.units, self.in_head = store, name, units, in_head
-        self.fan_in = 1
+        self.fan_in = self.features = 1
+        """The number of dense inputs, and that plus the number of table rows that one step reads."""
+        self.gains = np.ones(1)
+        """Multiplies each unit's initial weights."""
         self.buffers: dict[str, Buffer] = {}
         self.amend: Callable[[Use], Value] = lambda use: use.sums
         """Lets a rule account for updates that it has not yet written into the weights."""
 
     def __call__(self, inputs: Mapping[str, Value], slot: Row | None, tables: Mapping[str, Row]) -> Value:
         self.fan_in = max(1, sum(x.axes[-1].size for x in inputs.values()))
+        self.features = self.fan_in + sum(row.chosen for row in tables.values())
         total = bias = self._read("bias", slot)
         for name, row in tables.items():
             total += self._read(name, row).sum(*row.number.axes)
@@ -70,7 +94,8 @@ class Layer:
     def _initial(self, source: Axis) -> Random | float:
         scheme = self.store.initial if self.units.name in ("state", "output") else self.store.free_initial
         if scheme == "normal":
-            return Random("normal", 0.0, 1 / math.sqrt(self.fan_in))
+            spread = self.gains / math.sqrt(self.fan_in)
+            return 0.0 if self.name == "output" else Random("normal", 0.0, tuple(spread.tolist()))
         bound = math.sqrt(6 / (source.size + self.units.size))
         return Random("uniform", -bound, bound) if scheme == "glorot" else 0.0
 

@@ -21,6 +21,12 @@ _POINTER = types.CPointer(types.float32)
 _FUSED = ("contract",)
 
 
+def _runs(width: int) -> list[range]:
+    """The lanes of each piece of a vector. LLVM makes slow code for widths that are not powers of two."""
+    sizes = [1 << bit for bit in reversed(range(width.bit_length())) if width >> bit & 1]
+    return [range(sum(sizes[:k]), sum(sizes[: k + 1])) for k in range(len(sizes))]
+
+
 class Lanes(types.Type):
     def __init__(self, width: int) -> None:
         self.width = width
@@ -30,7 +36,16 @@ class Lanes(types.Type):
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(_FLOAT, lanes.width))
+        pieces = [ir.VectorType(_FLOAT, len(run)) for run in _runs(lanes.width)]
+        super().__init__(manager, lanes, ir.LiteralStructType(pieces))
+
+
+def _pieces(builder: Any, x: Any) -> list[Any]:
+    return cgutils.unpack_tuple(builder, x)
+
+
+def _pack(builder: Any, width: int, make_piece: Callable[[int, range], Any]) -> Any:
+    return cgutils.make_anonymous_struct(builder, [make_piece(k, run) for k, run in enumerate(_runs(width))])
 
 
 def _shuffle(builder: Any, a: Any, order: Sequence[int], b: Any = None) -> Any:
@@ -52,13 +67,17 @@ def _elementwise(emit: Callable[..., Any]) -> Any:
         result = next((kind for kind in kinds if isinstance(kind, Lanes)), types.float32)
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            def operand(arg: Any, kind: Any) -> Any:
-                if isinstance(kind, Lanes):
-                    return arg
-                scalar = context.cast(builder, arg, kind, types.float32)
-                return _spread(builder, scalar, result.width) if isinstance(result, Lanes) else scalar
+            operands = [
+                _pieces(builder, arg) if isinstance(kind, Lanes) else context.cast(builder, arg, kind, types.float32)
+                for arg, kind in zip(args, signature.args)
+            ]
 
-            return emit(builder, *map(operand, args, signature.args))
+            def piece(k: int, run: range) -> Any:
+                return emit(
+                    builder, *(x[k] if isinstance(x, list) else _spread(builder, x, len(run)) for x in operands)
+                )
+
+            return _pack(builder, result.width, piece) if isinstance(result, Lanes) else emit(builder, *operands)
 
         return result(*kinds), generate
 
@@ -165,31 +184,52 @@ def item(_: Any, pointer: Any, offset: Any) -> Any:
     return _primitive(pointer.dtype, [pointer, types.int64], emit)
 
 
+def _piece_address(builder: Any, pointer: Any, offset: Any, run: range) -> Any:
+    start = builder.add(offset, offset.type(run.start))
+    return _address(builder, pointer, start, ir.VectorType(_FLOAT, len(run)))
+
+
 @functools.cache
 def loader(width: int) -> Any:
     def emit(builder: Any, pointer: Any, offset: Any) -> Any:
-        return builder.load(_address(builder, pointer, offset, ir.VectorType(_FLOAT, width)), align=4)
+        return _pack(
+            builder, width, lambda _, run: builder.load(_piece_address(builder, pointer, offset, run), align=4)
+        )
 
     return intrinsic(lambda _, pointer, offset: _primitive(Lanes(width), [pointer, types.int64], emit))
 
 
 @functools.cache
 def spreader(width: int) -> Any:
-    spread = functools.partial(_spread, width=width)
-    return intrinsic(lambda _, number: _primitive(Lanes(width), [types.float32], spread))
+    def emit(builder: Any, number: Any) -> Any:
+        return _pack(builder, width, lambda _, run: _spread(builder, number, len(run)))
+
+    return intrinsic(lambda _, number: _primitive(Lanes(width), [types.float32], emit))
 
 
 @functools.cache
 def shuffler(order: tuple[int, ...]) -> Any:
-    return intrinsic(lambda _, x: _primitive(Lanes(len(order)), [x], functools.partial(_shuffle, order=order)))
+    """Picks from a vector whose width is a power of two."""
+
+    def emit(builder: Any, x: Any) -> Any:
+        [source] = _pieces(builder, x)
+        return _pack(builder, len(order), lambda _, run: _shuffle(builder, source, order[run.start : run.stop]))
+
+    return intrinsic(lambda _, x: _primitive(Lanes(len(order)), [x], emit))
 
 
 @intrinsic
 def store(_: Any, pointer: Any, offset: Any, x: Any) -> Any:
-    def emit(builder: Any, pointer: Any, offset: Any, x: Any) -> None:
-        builder.store(x, _address(builder, pointer, offset, x.type), align=4)
+    def emit_item(builder: Any, pointer: Any, offset: Any, item: Any) -> None:
+        builder.store(item, builder.gep(pointer, [offset], inbounds=True))
 
-    return _primitive(types.none, [pointer, types.int64, x if isinstance(x, Lanes) else pointer.dtype], emit)
+    def emit_lanes(builder: Any, pointer: Any, offset: Any, lanes: Any) -> None:
+        for piece, run in zip(_pieces(builder, lanes), _runs(x.width)):
+            builder.store(piece, _piece_address(builder, pointer, offset, run), align=4)
+
+    if isinstance(x, Lanes):
+        return _primitive(types.none, [pointer, types.int64, x], emit_lanes)
+    return _primitive(types.none, [pointer, types.int64, pointer.dtype], emit_item)
 
 
 @intrinsic
@@ -219,33 +259,41 @@ def choose(_: Any, test: Any, a: Any, b: Any) -> Any:
 def first(_: Any, x: Any, count: Any) -> Any:
     """x with 0 in every lane from `count` on."""
 
-    def emit(builder: Any, x: Any, count: Any) -> Any:
-        numbers = ir.Constant(ir.VectorType(_INT, x.type.count), list(range(x.type.count)))
-        inside = builder.icmp_signed("<", numbers, _spread(builder, count, x.type.count))
-        return builder.select(inside, x, ir.Constant(x.type, None))
+    def emit(builder: Any, lanes: Any, count: Any) -> Any:
+        def piece(k: int, run: range) -> Any:
+            whole, numbers = builder.extract_value(lanes, k), ir.Constant(ir.VectorType(_INT, len(run)), list(run))
+            inside = builder.icmp_signed("<", numbers, _spread(builder, count, len(run)))
+            return builder.select(inside, whole, ir.Constant(whole.type, None))
+
+        return _pack(builder, x.width, piece)
 
     return _primitive(x, [x, types.int32], emit)
 
 
-def _fold(builder: Any, x: Any, width: int) -> Any:
-    pieces = [_shuffle(builder, x, range(start, start + width)) for start in range(0, x.type.count, width)]
-    while len(pieces) > 1:
-        pieces = [*pieces[2:], builder.fadd(pieces[0], pieces[1], flags=_FUSED)]
-    return pieces[0]
+def _fold(builder: Any, pieces: list[Any], width: int) -> Any:
+    parts = [_shuffle(builder, x, range(at, at + width)) for x in pieces for at in range(0, x.type.count, width)]
+    while len(parts) > 1:
+        parts = [*parts[2:], builder.fadd(parts[0], parts[1], flags=_FUSED)]
+    return parts[0]
 
 
 @intrinsic
 def fold(_: Any, x: Any) -> Any:
     """Add a wide vector down to 16 lanes."""
-    return _primitive(Lanes(16), [x], lambda builder, x: _fold(builder, x, 16))
+
+    def emit(builder: Any, x: Any) -> Any:
+        return cgutils.make_anonymous_struct(builder, [_fold(builder, _pieces(builder, x), 16)])
+
+    return _primitive(Lanes(16), [x], emit)
 
 
 @intrinsic
 def total(_: Any, x: Any) -> Any:
     def emit(builder: Any, x: Any) -> Any:
+        pieces = _pieces(builder, x)
         for width in (16, 8, 4, 2, 1):
-            x = _fold(builder, x, width)
-        return builder.extract_element(x, _INT(0))
+            pieces = [_fold(builder, pieces, width)]
+        return builder.extract_element(pieces[0], _INT(0))
 
     return _primitive(types.float32, [x], emit)
 
@@ -265,7 +313,7 @@ def totals(_: Any, pointer: Any, offset: Any) -> Any:
                 builder.fadd(_shuffle(builder, upper, own, lower), _shuffle(builder, upper, across, lower))
                 for upper, lower in zip(rows[:bit], rows[bit:])
             ]
-        return rows[0]
+        return cgutils.make_anonymous_struct(builder, rows)
 
     return _primitive(Lanes(16), [pointer, types.int64], emit)
 

@@ -52,6 +52,13 @@ def _is_dot_product(value: Value) -> bool:
     return value.op == "sum" and value.args[0].axes[-1] == value.detail
 
 
+def _moves_last_axis(value: Value) -> bool:
+    if value.op != "rename":
+        return False
+    (old, new), last = value.detail, value.args[0].axes[-1]
+    return value.axes[-1] != (new if last == old else last)
+
+
 def _fuses(value: Value, user: Statement) -> bool:
     if value.op in ("take", "scatter", "join") or _is_dot_product(value):
         return False
@@ -162,12 +169,24 @@ class LoopPrinter:
             with self.out.block(head):
                 self._statements(statement.body)
         elif isinstance(statement, Value):
+            transposes = dict.fromkeys(self._transposes(statement) if statement.op != "scatter" else ())
+            for each in transposes:  # their tiles do not lie side by side until they are copied
+                self._assign([_Assignment(each, (), each.axes, each)])
             if _is_dot_product(statement):
                 self._dot_products(statement)
             elif not statement.axes:
                 self._scalars[statement] = self._let(statement.name, self._compute(statement, _Point({})))
             else:
                 {"take": self._take, "scatter": self._scatter, "join": self._join}[statement.op](statement)
+            for each in transposes:
+                del self._stored[each]
+
+    def _transposes(self, user: Value) -> Iterator[Value]:
+        for value in operands(user):
+            if value not in self._stored and value not in self._scalars:
+                yield from self._transposes(value)
+                if _moves_last_axis(value):
+                    yield value
 
     @contextmanager
     def _loops(self, axes: Sequence[Axis], tiled: bool, start: _Point | None = None) -> Iterator[_Point]:
@@ -227,7 +246,9 @@ class LoopPrinter:
         with self._loops(value.axes, shuffles) as point:
             if shuffles:
                 order = tuple(np.pad(index.detail.initial, (0, point.width - value.axes[-1].size)).tolist())
-                row = point.moved(value.axes[-1], source.axes[-1], "0")._replace(width=padded(source.axes[-1].size))
+                row = point.moved(value.axes[-1], source.axes[-1], "0")._replace(
+                    width=1 << (padded(source.axes[-1].size) - 1).bit_length()
+                )
                 code = f"{self._define(self.out.fresh('pick'), f'v.shuffler({order})')}({self._at(source, row)})"
             else:
                 code = self._compute(value, point)

@@ -56,10 +56,10 @@ def gradient_td(setup: Setup) -> None:
                 frame[f"moved_{name}"] = activity[f"moved_{name}"]
 
         transition, units = setup.transition(now), model.units
-        ratio, error = transition.weight * transition.counts, units.normalised(transition.error)
+        ratio, error = transition.weight * transition.counts, units.normalised(transition.error, now)
         expected = where(transition.counts, now.earlier()["moved_activation"], 0.0).named("expected_error")
         next_activation = now["activation"]
-        target = units.normalised(transition.follow(units.answers(next_activation)))
+        target = units.normalised(transition.follow(units.answers(next_activation, now)), now)
         correction = pull_back([(target, ratio * expected * -1.0)], [next_activation]).get(next_activation)
 
         def seeds(frame: Frame, k: Value) -> Seeds:

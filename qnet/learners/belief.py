@@ -1,0 +1,114 @@
+"""A second opinion for noisy worlds: a belief over hidden states of its own making, learned by online EM.
+
+Gradients are slow to make a recurrent state average out noise exactly, and counting is fast. So beside the answer
+network a small hidden Markov model filters the actions and observations, every question is also read off its belief,
+and each question reports the mixture of the two answers that has lately been closest to its targets.
+"""
+
+import math
+
+import numpy as np
+
+from qnet.arrays.program import Buffer, Random
+from qnet.arrays.values import INPUTS, ROWS, UNITS, Axis, Value, clip, elementwise, maximum, minimum, real, where
+from qnet.learners.memory import Frame
+from qnet.learners.setup import Setup
+from qnet.learners.weights import outer, product
+from qnet.learners.whitening import InverseCovariance
+
+_BLOCKS_PER_ROUND = 16
+
+
+class Belief:
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.program = setup, setup.model.program
+        program, features, question = self.program, setup.model.features, setup.model.question
+        self.axis = Axis(UNITS, "cause", setup.network.answers.belief)
+        self.pair = Axis(ROWS, "action", features.actions), Axis(ROWS, "observation", features.observations)
+        matrix = (*self.pair, self.axis.at(INPUTS), self.axis)
+        # The quick model explores with a large step. The steady one, its running average, answers.
+        self.counts = program.buffer("belief_counts", *matrix, initial=Random("lognormal", math.log(0.01), 0.5))
+        names = ("steady_counts", "quick_model", "steady_model", "evidence")
+        self.steady_counts, self.quick, self.steady, self.evidence = (
+            program.buffer(f"belief_{n}", *matrix) for n in names
+        )
+        self.readout = program.buffer("belief_readout", self.axis.at(INPUTS), question)
+        self.whitener = InverseCovariance(program, "belief", self.axis, ridge=3e-4)
+        self.samples, self.agreement, self.spread = (
+            program.buffer(f"belief_{name}", question) for name in ("samples", "agreement", "spread")
+        )
+
+    def begin(self) -> None:
+        """Each hidden state starts out tied to one observation, which spares EM its slowest phase."""
+        observation, cause = np.indices((self.pair[1].size, self.axis.size))
+        tied = (cause % self.pair[1].size == observation) | (observation % self.axis.size == cause)
+        favour = self.program.table("belief_favour", np.where(tied, 1.0, 1e-3), self.pair[1], self.axis)
+        self.counts[()] = self.steady_counts[()] = self.counts[()] * favour[()]
+        self._estimate()
+        self.whitener.begin()
+
+    def _estimate(self) -> None:
+        for model, counts in ((self.quick, self.counts), (self.steady, self.steady_counts)):
+            per_total = (1.0 / (counts[()].sum(self.pair[1], self.axis) + 1e-30)).named("per_total")
+            model[()] = counts[()] * per_total + 1e-5
+
+    def _before(self, name: str, frame: Frame) -> Value:
+        frame.ring.buffer(name, (self.axis,))
+        return where(frame["first"], 1 / self.axis.size, frame.earlier()[name])
+
+    @staticmethod
+    def _pair(frame: Frame) -> tuple[Value, Value]:
+        return maximum(frame["action"], 0), maximum(frame["observation"], 0)
+
+    def _filter(self, name: str, model: Buffer, now: Frame) -> Value:
+        chances = product(self._before(name, now), model[self._pair(now)]).named("chances")
+        now[name] = belief = (chances * (1.0 / chances.sum(self.axis))).named(name)
+        return belief
+
+    def answer(self, now: Frame) -> None:
+        self.program.append("Filter the event into the belief, and mix its answers with the network's.")
+        self._filter("quick_belief", self.quick, now)
+        now["opinion"] = opinion = product(self._filter("belief", self.steady, now), self.readout[()]).named("opinion")
+        trust = clip((self.agreement[()] + 1e-12) / (self.spread[()] + 1e-12), 0.0, 1.0).named("trust")
+        units = self.setup.model.units
+        now["mixture"] = mixture = units.within_range(opinion + trust * (now["activation"] - opinion))
+        now["reported"] = units.answers(mixture, now)
+
+    def learn_answers(self, now: Frame) -> None:
+        before, transition = now.earlier(), self.setup.transition(now, answers="reported")
+        weight = transition.weight * transition.counts
+        error = self.setup.model.units.normalised(transition.error, now) + before["mixture"] - before["opinion"]
+        error, gap = (weight * error).named("opinion_error"), (before["activation"] - before["opinion"]).named("gap")
+        self.samples.add((), weight)
+        change = (3.0 * error / (self.samples[()] + 300.0)).named("change")
+        self.readout.add((), outer(self.whitener.times(before["belief"]).named("direction"), change))
+        rate = 3.0 / (real(now.time) + 3.0)
+        self.agreement.add((), rate * (error * gap - self.agreement[()]))
+        self.spread.add((), rate * (weight * gap * gap - self.spread[()]))
+
+    def learn_model(self, now: Frame) -> None:
+        """Once a block: Baum and Welch's backward pass, counting the steps that have enough future behind them."""
+        program, learn = self.program, self.setup.network.learn
+        program.append("Count the hidden transitions that explain the block.")
+        future, rows = program.scratch("future", self.axis), self.axis.at(INPUTS)
+        future[()] = 1.0
+        with program.loop(minimum(learn.block + learn.truncation - 1, now.time), "back") as k:
+            frame = now.earlier(k)
+            pair, before = self._pair(frame), self._before("quick_belief", frame)
+            earlier = (self.quick[pair] * future[()]).sum(self.axis).rename(rows, self.axis).named("likelihood")
+            per_chance = (1.0 / (earlier * before).sum(self.axis)).named("per_chance")
+            is_whole = frame["teaches"] * real(minimum(frame["action"], frame["observation"]) > -1)
+            with program.when(where(k < learn.truncation - 1, 0.0, is_whole)):
+                self.evidence.add(pair, outer(before, future[()] * per_chance))
+            future[()] = where(frame["first"], 1.0, earlier * per_chance)
+        self.whitener.add(now["belief"], now.time // learn.block)
+
+        period = learn.block * _BLOCKS_PER_ROUND
+        with program.when((now.time % period).equals(0)):
+            quick_rate = (0.5 * elementwise("pow", 1.0 + real(now.time) * 1e-4, -0.35)).named("quick_rate")
+            steady_rate = (3.0 / (real(now.time // period) + 2.0)).named("steady_rate")
+            self.evidence[()] = self.evidence[()] * self.quick[()]
+            self.counts.add((), quick_rate * (self.evidence[()] - self.counts[()]))
+            self.steady_counts.add((), steady_rate * (self.evidence[()] - self.steady_counts[()]))
+            self.evidence[()] = 0.0
+            self._estimate()

@@ -1,0 +1,135 @@
+"""The level and scale of unbounded answers, so that raw units need no tuning.
+
+A question about signals starts from the forecast that they stay as they are, and four weights of its own slide it
+through ever slower averages of that forecast, down to the running mean. A shared layer could not learn that in the
+few thousand rows of a typical log. Any other unbounded question starts from its running mean. The answer network
+adds the rest, in units of how far the answer usually strays.
+"""
+
+import networkx
+import numpy as np
+
+from qnet.arrays.program import Buffer
+from qnet.arrays.values import INPUTS, Axis, Value, absolute, clip, is_finite, maximum, real, where
+from qnet.graph.expressions import ZERO, Expr, apply, constant, leaves, reads_answers
+from qnet.graph.network import Network
+from qnet.learners.columns import Lowering, Step
+from qnet.learners.features import DEVIATION_PER_MEAN_DISTANCE, averaging_rate
+from qnet.learners.memory import Frame
+from qnet.learners.optimizers import Updater
+from qnet.learners.questions import finite_or_zero
+from qnet.learners.setup import Setup
+from qnet.learners.units import choose
+from qnet.learners.weights import Weights, WeightStore
+
+_AVERAGING_STEPS = (2.0, 5.0, 16.0)
+_LARGEST_FORECAST = 256
+
+
+def _staying_forecasts(network: Network) -> list[Expr]:
+    """Each answer if the signals never changed again, or 0 where that has no simple form."""
+    payments = [question.payment for question in network.questions]
+    links = networkx.DiGraph((j, i) for i, payment in enumerate(payments) for j in payment.links)
+    ordered = list(networkx.topological_sort(links)) if networkx.is_directed_acyclic_graph(links) else []
+    found: dict[int, Expr] = {}
+    for position in [*ordered, *(position for position in range(len(payments)) if position not in links)]:
+        (base, coefficients), continuation = payments[position], network.questions[position].continuation
+        if continuation.op == "constant" and continuation.value < 1 and coefficients.keys() <= found.keys():
+            paid = apply("sum", base, *(apply("weigh", factor, found[j]) for j, factor in coefficients.items()))
+            if not reads_answers(paid) and (not coefficients or sum(1 for _ in leaves(paid)) <= _LARGEST_FORECAST):
+                found[position] = apply("mul", constant(1 / (1 - continuation.value)), paid)
+    forecasts = [found.get(position, ZERO) for position in range(len(payments))]
+    return [each if any(leaf.op.endswith("signal") for leaf in leaves(each)) else ZERO for each in forecasts]
+
+
+class Forecast:
+    def __init__(self, setup: Setup) -> None:
+        self.setup, self.program, self.axis = setup, setup.model.program, setup.model.question
+        network, program, adaptive = setup.network, self.program, setup.model.units.adaptive
+        forecasts = _staying_forecasts(network) if network.symbols.signals else [ZERO] * self.axis.size
+        stays = adaptive & [each != ZERO for each in forecasts]
+        self.stays = program.vector("can_stay", stays, self.axis)
+        self.all_stay, self.staying = (
+            (stays == adaptive).all(),
+            Lowering(program, network.symbols).column("stay", forecasts, self.axis),
+        )
+        at_once = [all(leaf.op in ("constant", "signal", "observation") for leaf in leaves(each)) for each in forecasts]
+        self.needs_no_past = program.vector("needs_no_past", np.array(at_once), self.axis)
+        self.gap = Axis(INPUTS, "gap", len(_AVERAGING_STEPS) + 1)
+        self.store = WeightStore(program, "zero")
+        self.weights = [
+            program.buffer(f"weights_of_gap_{k + 1}", self.axis) for k in range(self.gap.size * stays.any())
+        ]
+        self.store.weights = {each: Weights(each, None, self.store.layer("gap", self.axis)) for each in self.weights}
+
+    def _state(self, name: str) -> Buffer:
+        return self.program.buffers.get(f"forecast_{name}") or self.program.buffer(f"forecast_{name}", self.axis)
+
+    def _towards(self, name: str, goal: Value, rate: Value | float, afresh: Value | None = None) -> Value:
+        average = self._state(name)
+        moved = average[()] + rate * (goal - average[()])
+        average[()] = moved if afresh is None else where(afresh, goal, moved)
+        return average[()]
+
+    def record(self, now: Frame) -> None:
+        self.program.append("Follow the level and scale of the unbounded answers.")
+        sample, is_seen, ending = self._sample(now)
+        count, mean, held = (self._state(name) for name in ("count", "mean", "held"))
+        afresh = maximum(real(now["first"]), count[()].equals(0.0)).named("afresh")
+        held[()] = sample = where(is_seen, sample, where(afresh, mean[()], held[()])).named("sample")
+        count.add((), is_seen * self.setup.learning)
+        rate = (is_seen * self.setup.learning * averaging_rate(count[()], self.setup.network)).named("rate")
+        level = self._towards("mean", sample, rate)
+
+        def distance(name: str, a: Value, b: Value) -> Value:
+            return DEVIATION_PER_MEAN_DISTANCE * self._towards(
+                name, where(afresh, self._state(name)[()], absolute(a - b)), rate
+            )
+
+        # Errors are as large as a sample's distance from the recent ones. Answers stray as far as one average of
+        # samples over the question's time scale lies from the next.
+        error_size = distance("error", sample, self._state("recent")[()])
+        self._towards("recent", sample, ending, afresh)
+        pace = maximum(ending, rate).named("pace")
+        smooth = self._towards("smooth", sample, pace, afresh)
+        now["span"] = distance("stray", smooth, self._state("smoother")[()])
+        self._towards("smoother", smooth, pace, afresh)
+        now["per_error"] = 1.0 / (error_size + 1e-6 * absolute(sample) + 1e-30)
+
+        if self.weights:
+            averages = [self._towards(f"over_{steps:g}", sample, 1 / steps, afresh) for steps in _AVERAGING_STEPS]
+            slid = sample
+            for k, (quicker, slower) in enumerate(zip([sample, *averages], [*averages, level])):
+                now[f"gap_{k + 1}"] = gap = (self.stays * (slower - quicker)).named("gap")
+                slid += self.weights[k][()] * gap
+            level = choose(self.stays, slid, level)
+        now["low"] = level.expand(self.axis)
+
+    def _sample(self, now: Frame) -> tuple[Value, Value, Value]:
+        """A noisy sample of each answer's level, whether there is one, and the share of a return that ends now."""
+        questions, step = self.setup.questions, Step(now.earlier(), now)
+        stayed = self.staying(step).named("stayed")
+        is_seen = real(is_finite(stayed)) * where(now["first"], self.needs_no_past, 1.0)
+        ending = 1.0 - finite_or_zero(questions.continuation(step))
+        if self.all_stay:
+            return stayed, is_seen.expand(self.axis), maximum(ending, 1e-6)
+
+        # One Newton step from the mean towards mean payment / mean ending, on the last transition with known answers.
+        last, mean, held = self.setup.transition(now.earlier()), self._state("mean")[()], self._state("held")[()]
+        went_on = where(last.step.after["terminal"], 0.0, finite_or_zero(questions.continuation(last.step)))
+        counts = (real(last.weight > 0.0) * last.counts).named("counts")
+        rate = averaging_rate(self._state("count")[()] + 1.0, self.setup.network)
+        usually_ends = maximum(self._towards("ending", 1.0 - went_on, counts * rate), 0.25 * rate).named("usually_ends")
+        paid = finite_or_zero(questions.base(last.step)) + last.follow(held) + went_on * (mean - held)
+        stepped = mean + (paid - mean) / usually_ends
+        pairs = ((stayed, stepped), (is_seen, counts), (maximum(ending, 1e-6), usually_ends))
+        sample, is_seen, ending = (choose(self.stays, *pair) for pair in pairs)
+        return sample, is_seen.expand(self.axis), ending
+
+    def updater(self, step: Value) -> Updater:
+        return Updater(self.store, "rmsprop", lambda weights: step, at_once=False)
+
+    def note(self, error: Value, frame: Frame, updater: Updater) -> None:
+        """On the backward pass, with the normalised error of the answers at `frame`."""
+        for k, weights in enumerate(self.weights):
+            updater.add(weights, (), error * clip(frame[f"gap_{k + 1}"] * frame.earlier(-1)["per_error"], -4.0, 4.0))

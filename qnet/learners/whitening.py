@@ -1,0 +1,115 @@
+"""The default optimizer: normalised steps along whitened inputs, with one step size per unit and weight matrix.
+
+Answers that are fed back vary little and together, which makes plain gradients slow in just the directions that tell
+states apart. With d an input's deviation from its running mean and P the inverse of its running covariance,
+
+    u = P d / (3 + d · P d),    r = step · g / √(running mean of a block's Σ g²),    W += u ⊗ r,
+
+and the bias moves so that the sums at the mean input change by r / 2.
+"""
+
+import math
+
+import numpy as np
+
+from qnet.arrays.program import Program
+from qnet.arrays.values import INPUTS, UNITS, Axis, Operand, Value, join, maximum, real, split, sqrt, where
+from qnet.learners.memory import Frame
+from qnet.learners.weights import Layer, Use, each_row, outer, product
+
+_COVARIANCE_RATE = 0.002
+_MEAN_RATE = 0.0006
+_SQUARE_RATE = 0.01
+_RIDGE = 0.01
+_DAMPING = 3.0
+_BIAS_SHARE = 0.5
+
+
+class InverseCovariance:
+    """Tracks (E[d dᵀ] + ridge · I)⁻¹ by Sherman and Morrison's formula, adding the ridge one direction at a time."""
+
+    def __init__(self, program: Program, name: str, axis: Axis, ridge: float) -> None:
+        self.axis, self.ridge = axis, ridge
+        self.matrix = program.buffer(f"inverse_covariance_of_{name}", axis.at(INPUTS), axis)
+        self.numbers = [program.table("number", np.arange(axis.size, dtype=float), each) for each in self.matrix.axes]
+
+    def begin(self) -> None:
+        self.matrix[()] = 10.0 * real(self.numbers[0][()].equals(self.numbers[1][()]))
+
+    def times(self, x: Value) -> Value:
+        return product(x, self.matrix[()])
+
+    def add(self, x: Value, turn: Value) -> None:
+        x += math.sqrt(self.axis.size * self.ridge) * real(self.numbers[1][()].equals(turn % self.axis.size))
+        gain, rate = self.times(x), _COVARIANCE_RATE
+        # Scaling the vector, and not the product, keeps the matrix exactly symmetric in float32.
+        gain = (gain * sqrt(rate / (1 - rate + rate * maximum((x * gain).sum(self.axis), 0.0)))).named("gain")
+        self.matrix[()] = (self.matrix[()] - outer(gain, gain)) / (1 - rate)
+
+
+class WhitenedLayer:
+    def __init__(self, use: Use) -> None:
+        self.layer: Layer = use.layer
+        self.program = program = use.layer.store.program
+        name, units, slots = self.layer.name, self.layer.units, [use.slot.axis] if use.slot else []
+        self.block_square = program.scratch(f"block_square_of_{name}", *slots, units)
+        self.square, self.rates = (
+            program.buffer(f"square_of_{name}", *slots, units),
+            program.scratch("rates", *slots, units),
+        )
+        self.touched = program.buffer(f"touched_{name}", *slots, kind="whole", role="scratch")
+        self.touches, self.visits = (program.buffer(f"{count}_of_{name}", *slots) for count in ("touches", "visits"))
+        self.parts = [x.axes[-1] for x in use.inputs.values()]
+        if self.parts:
+            self.axis = self.parts[0] if len(self.parts) == 1 else Axis(UNITS, "input", self.layer.fan_in)
+            self.mean = program.buffer(f"mean_input_of_{name}", *slots, self.axis)
+            self.whitener = InverseCovariance(program, name, self.axis, _RIDGE)
+
+    def begin(self) -> None:
+        if self.parts:
+            self.whitener.begin()
+
+    def note(self, use: Use, gradient: Value, frame: Frame) -> None:
+        """On the backward pass."""
+        frame[f"gradient_of_{self.layer.name}"] = gradient = gradient.expand(self.layer.units).named("gradient")
+        self.block_square.add(_slot(use), gradient * gradient)
+        self.touched[_slot(use)] = 1
+
+    def change(self, use: Use, frame: Frame, step: Value, is_new: Operand) -> None:
+        """After the backward pass, for each of its steps."""
+        slot, weights = _slot(use), self.layer.buffers
+        with self.program.when(self.touched[slot]):
+            self.touches[slot] = touches = self.touches[slot] + 1.0
+            self.square.add(slot, (self.block_square[slot] - self.square[slot]) * maximum(1.0 / touches, _SQUARE_RATE))
+            self.rates[slot] = step / (sqrt(self.square[slot]) + 1e-4)
+            self.block_square[slot], self.touched[slot] = 0.0, 0
+
+        change = (self.rates[slot] * frame[f"gradient_of_{self.layer.name}"]).named("change")
+        if self.parts:
+            deviation = self._deviation(use).named("deviation")
+            whitened = self.whitener.times(deviation).named("whitened")
+            direction = (whitened * (1.0 / (_DAMPING + maximum((deviation * whitened).sum(self.axis), 0.0)))).named(
+                "direction"
+            )
+            for name, part in zip(use.inputs, split(direction, self.parts)):
+                weights[name].add(slot, outer(part, change))
+            weights["bias"].add(slot, change * (self.mean[slot] * direction).sum(self.axis) * -1.0)
+            self.visits[slot] = visits = self.visits[slot] + is_new
+            self.mean.add(slot, deviation * where(is_new, maximum(1.0 / visits, _MEAN_RATE), 0.0))
+        offset = (change * (_BIAS_SHARE / (1 + len(use.tables)))).named("offset")
+        weights["bias"].add(slot, offset)
+        for name, row in use.tables.items():
+            spread = (offset * (1 / row.chosen)).named("spread")
+            with each_row(self.program, (row.number,)) as index:
+                weights[name].add(index, spread)
+
+    def end_block(self, use: Use, turn: Value) -> None:
+        if self.parts:
+            self.whitener.add(self._deviation(use), turn)
+
+    def _deviation(self, use: Use) -> Value:
+        return join(list(zip(use.inputs.values(), self.parts)), self.axis) - self.mean[_slot(use)]
+
+
+def _slot(use: Use) -> tuple[Value, ...]:
+    return (use.slot.number,) if use.slot else ()
