@@ -40,7 +40,8 @@ def rank_finding(reach: Reachable, truth: Truth) -> Diagnostic | None:
     network, world = reach.network, reach.world
     candidates = len(world.states) ** 2 * len(world.actions) * len(world.observations)
     if len(world.states) > MOST_STATES or len(network.questions) > MOST_QUESTIONS or candidates > MOST_CANDIDATES:
-        raise TooLarge(f"the rank test takes up to {MOST_STATES:,} states and {MOST_QUESTIONS:,} questions")
+        size = f"{MOST_STATES:,} states, {MOST_QUESTIONS:,} questions and {MOST_CANDIDATES:,} entries of tests"
+        raise TooLarge(f"the rank test takes up to {size}")
     one = np.ones((len(reach.state), 1))
     answers = reach.answers / scales(reach.answers)
     tests = [test.chances[reach.state] for test in core_tests(world, np.unique(reach.outcome))]
