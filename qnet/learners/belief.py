@@ -17,6 +17,7 @@ from qnet.learners.weights import outer, product
 from qnet.learners.whitening import InverseCovariance
 
 _BLOCKS_PER_ROUND = 16
+_NOISE_RATE = 3e-4
 
 
 class Belief:
@@ -37,6 +38,7 @@ class Belief:
         self.samples, self.agreement, self.spread = (
             program.buffer(f"belief_{name}", question) for name in ("samples", "agreement", "spread")
         )
+        self.noise = program.buffer("belief_noise", question, initial=0.1)
 
     def begin(self) -> None:
         """Each hidden state starts out tied to one observation, which spares EM its slowest phase."""
@@ -76,15 +78,19 @@ class Belief:
 
     def learn_answers(self, now: Frame) -> None:
         before, transition = now.earlier(), self.setup.transition(now, answers="reported")
-        weight = transition.weight * transition.counts
-        error = self.setup.model.units.normalised(transition.error, now) + before["mixture"] - before["opinion"]
-        error, gap = (weight * error).named("opinion_error"), (before["activation"] - before["opinion"]).named("gap")
+        weight = (transition.weight * transition.counts).named("weight")
+        mixture_error = self.setup.model.units.normalised(transition.error, now).named("mixture_error")
+        error = (weight * (mixture_error + before["mixture"] - before["opinion"])).named("opinion_error")
         self.samples.add((), weight)
         change = (3.0 * error / (self.samples[()] + 300.0)).named("change")
         self.readout.add((), outer(self.whitener.times(before["belief"]).named("direction"), change))
-        rate = 3.0 / (real(now.time) + 3.0)
-        self.agreement.add((), rate * (error * gap - self.agreement[()]))
-        self.spread.add((), rate * (weight * gap * gap - self.spread[()]))
+
+        # Least squares for the mixture, weighted by precision, so that a network that has become exact soon has the say.
+        gap = before["activation"] - before["opinion"]
+        rate, weighted_gap = 3.0 / (real(now.time) + 3.0), (gap / (self.noise[()] + 1e-10)).named("weighted_gap")
+        self.agreement.add((), rate * (error * weighted_gap - self.agreement[()]))
+        self.spread.add((), rate * (weight * gap * weighted_gap - self.spread[()]))
+        self.noise.add((), _NOISE_RATE * weight * (mixture_error * mixture_error - self.noise[()]))
 
     def learn_model(self, now: Frame) -> None:
         """Once a block: Baum and Welch's backward pass, counting the steps that have enough future behind them."""
