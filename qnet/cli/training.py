@@ -1,5 +1,6 @@
 """Commands that train a network or use a trained one."""
 
+import logging
 from pathlib import Path
 from shlex import quote
 from typing import Annotated
@@ -145,6 +146,9 @@ def sweep(
 ) -> None:
     """Train every setting of a grid several times, and rank the settings."""
     columns = options.columns(signal, action, observation, reward, episode, probability, missing)
+    if cluster:
+        # Dask logs a traceback for each lost connection, which the sweep survives or reports itself.
+        logging.disable(logging.ERROR)
     if out and out.suffix.lower() in _TABLE_SUFFIXES and not table:
         out, table = out.with_suffix(".sweep"), out
     try:

@@ -10,13 +10,14 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from qnet.diagnostics import fault
+from qnet.diagnostics import QnetError, Source, fault
 from qnet.files import replacing, write_text
 from qnet.runs.scores import plain
 
@@ -49,7 +50,7 @@ class Format(NamedTuple):
     def read(self, folder: Path) -> dict[str, Any]:
         path = self.manifest(folder)
         if not path.is_file():
-            reason = f"it has no {path.name}" if folder.is_dir() else "there is no such folder"
+            reason = f"it has no {path.name}" if folder.is_dir() else "there is no folder of this name"
             raise fault("run-folder", f"this is not a qnet {self.kind} folder: {reason}", file=folder)
         manifest = read_json(path)
         if not isinstance(manifest, dict) or manifest.get("format") != f"qnet-{self.kind}":
@@ -178,6 +179,9 @@ def reading(path: Path) -> Iterator[None]:
     """Blame `path` when the block cannot read it, or finds in it something other than qnet wrote."""
     try:
         yield
+    except QnetError as error:
+        place = Source(str(path), "")
+        raise QnetError(*(replace(found, source=found.source or place) for found in error.diagnostics)) from None
     except OSError as error:
         raise fault("run-folder", f"cannot read this file: {error.strerror}", file=path) from None
     except _DAMAGE + _BROKEN_ARCHIVE as error:

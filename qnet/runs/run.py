@@ -108,8 +108,9 @@ class Run:
         from qnet.runs.agent import Agent
 
         agent = Agent(self.network, self.overrides, horizon=self.horizon)
+        weights = self.weights(run)
         with reading(weights_path(self.folder or Path(), run)):
-            agent.restore(self.weights(run))
+            agent.restore(weights)
         return agent
 
     def as_json(self) -> dict[str, Any]:

@@ -117,6 +117,13 @@ def test_no_wrong_entry_of_the_manifest_gives_a_traceback(folder):
                     qnet.open_run(folder)
 
 
+def test_weights_of_another_network_are_named(folder):
+    np.savez(folder / "weights-0.npz", weights=np.zeros(3))
+    for use in (qnet.load, lambda folder: qnet.train(folder, resume=True)):
+        with pytest.raises(qnet.QnetError, match=r"weights-0\.npz"):
+            use(folder)
+
+
 def test_pickles_are_not_loaded(folder):
     np.savez(folder / "weights-0.npz", weights=np.array([{"a": 1}]))
     with pytest.raises(qnet.QnetError, match="damaged"):
