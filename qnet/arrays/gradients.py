@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
+import numpy as np
+
 from qnet.arrays.values import UNITS, Axis, Value, join, lift, make, real, split, where
 
 # The part of the cotangent g that goes to each operand, given the result y.
@@ -27,13 +29,29 @@ def _padded(g: Value, y: Value, whole: Value) -> Sequence[Value]:
     return (join([part for part in parts if part[1].size], outer),)
 
 
+def _put_back(g: Value, y: Value, whole: Value, index: Value) -> Sequence[Value | None]:
+    axis = whole.axes[-1]
+    if index.axes or not y.program:
+        return g.scatter(index, axis), None
+    positions = y.program.table("position", np.arange(axis.size, dtype=float), axis)[()]
+    return where(positions.equals(index), g, 0.0), None
+
+
+def _unjoined(g: Value, y: Value, *parts: Value) -> Sequence[Value]:
+    shares = split(g.expand(y.axes[-1]), y.detail)
+    return [
+        share.sum(*(axis for axis in (*y.axes[:-1], own) if axis not in part.axes))
+        for share, own, part in zip(shares, y.detail, parts)
+    ]
+
+
 _STRUCTURAL: dict[str, Callable[..., Sequence[Value | None]]] = {
     "sum": lambda g, y, a: (g,),
     "rename": lambda g, y, a: (g.rename(*y.detail[::-1]),),
-    "take": lambda g, y, a, index: (g.scatter(index, a.axes[-1]), None),
+    "take": _put_back,
     "scatter": lambda g, y, a, index: (g.expand(y.axes[-1]).take(index), None),
     "part": _padded,
-    "join": lambda g, y, *parts: split(g.expand(y.axes[-1]), y.detail),
+    "join": _unjoined,
 }
 
 
@@ -93,5 +111,5 @@ def push_forward(outputs: Sequence[Value], tangents: Mapping[Value, Value]) -> l
     probes = [make("probe", (output,), output.axes, "whole", object()) for output in outputs]
     probes = [real(probe) for probe in probes]
     cotangents = pull_back(list(zip(outputs, probes)), tangents)
-    changes = pull_back([(cotangent, tangents[value]) for value, cotangent in cotangents.items()], probes)
+    changes = pull_back([(each.expand(*value.axes), tangents[value]) for value, each in cotangents.items()], probes)
     return [changes.get(probe, lift(0.0)) for probe in probes]

@@ -3,6 +3,8 @@
 The step that made an answer is differentiated directly, so the influence is that on the state before it.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from qnet.arrays.gradients import push_forward
@@ -26,6 +28,14 @@ class _Influence:
         self.weights = list(dict.fromkeys(read.detail for read in reads))
         self.frame = setup.now.earlier()
 
+    def forget_if_stale(self, parts: Iterable[Buffer]) -> None:
+        """The influence stands still while learning is off, and after that it describes some other state."""
+        due, time = self.program.buffer("influence_due", kind="whole"), self.setup.now.time
+        with self.program.when(time - due[()]):
+            for part in parts:
+                part[()] = 0.0
+        due[()] = time + 1
+
     def joined(self, state: State) -> Value:
         return join([(state[name], axis) for name, axis in self.model.carried.items()], self.unit)
 
@@ -42,6 +52,7 @@ class _Exact(_Influence):
         self.matrices = {
             each: self.program.buffer(f"influence_of_{each.name}", self.old, *each.axes) for each in self.weights
         }
+        self.parts = list(self.matrices.values())
 
     def through(self, cotangent: State, weights: Buffer) -> Value:
         cotangent_by_row = self.joined(cotangent).rename(self.unit, self.old)
@@ -66,6 +77,7 @@ class _Sampled(_Influence):
         super().__init__(setup)
         self.direction = self.program.buffer("influence_on_state", self.unit)
         self.factors = {each: self.program.buffer(f"influence_of_{each.name}", *each.axes) for each in self.weights}
+        self.parts = [self.direction, *self.factors.values()]
 
     def through(self, cotangent: State, weights: Buffer) -> Value:
         return (self.joined(cotangent) * self.direction[()]).sum(self.unit) * self.factors[weights][()]
@@ -113,6 +125,7 @@ def _learn(influence: _Exact | _Sampled) -> None:
             sink(weights, (), influence.through(cotangent, weights))
 
     with program.when(setup.learning):
+        influence.forget_if_stale(influence.parts)
         program.append("Move the previous answers towards their targets.")
         updater = setup.updater(at_once=False)
         learn_from_last_transition(setup, credit, updater.add)
