@@ -2,11 +2,11 @@
 
 import asyncio
 import re
-from importlib.metadata import version
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
 
+from qnet import __version__
 from qnet.diagnostics import Diagnostic, QnetError, Source, Span
 from qnet.editor.formatter import format_source
 from qnet.editor.outline import Outline
@@ -69,7 +69,7 @@ class _Document:
 
 def serve() -> None:
     """Answer an editor over standard input and output until it leaves."""
-    server = LanguageServer("qnet", version("qnet-dsl"), text_document_sync_kind=types.TextDocumentSyncKind.Full)
+    server = LanguageServer("qnet", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
     documents: dict[str, _Document] = {}
 
     def publish(uri: str, diagnostics: list[types.Diagnostic]) -> None:

@@ -49,6 +49,7 @@ class _Linker:
         self.declared: dict[int, int] = {}
         for position in range(len(drafts)):
             self._find_meaning(position)
+            check_count(len(self.meanings) - 2 * len(self.declared) - len(self.conditions))  # the rest are all steps
 
     def link(self) -> list[Question]:
         holders: dict[int, int] = {}
@@ -82,7 +83,7 @@ class _Linker:
 
     def _steps(self, further: int | list[When], meaning: int, done: int = 0) -> Iterator[tuple[When, int]]:
         """The links from the target backwards."""
-        self.spend(further - done if isinstance(further, int) else len(further))
+        self.spend((further - done if isinstance(further, int) else len(further)) / 2)
         for when in [None] * (further - done) if isinstance(further, int) else reversed(further):
             meaning = self._step(when, meaning)
             yield when, meaning

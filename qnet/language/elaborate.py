@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from qnet.diagnostics import Source
+from qnet.diagnostics import QnetError, Source
 from qnet.files import read_source
 from qnet.graph.network import Behaviour, Columns, Network, Symbols
 from qnet.language import probabilities
@@ -163,8 +163,11 @@ class _Elaboration:
         evaluator, world, symbols = self.evaluator, None, None
         with self.findings.at(None):
             if supply is not None:
-                if not self.broken & {"data", "signals"}:
+                try:
                     symbols = self.symbols.with_supplied(supply(columns))
+                except QnetError:
+                    if not self.findings.found:  # a fault in the file comes first, and may be the cause
+                        raise
             elif given is not None:
                 world = given if isinstance(given, World) else world_option(evaluator, given)
             elif "world" in self.single:
@@ -173,7 +176,9 @@ class _Elaboration:
                 symbols = self.symbols.alone()
         if world:
             symbols = self.symbols.with_world(world)
-        complete = symbols is not None and not self.broken & set(KINDS)
+        complete = symbols is not None and not self.broken & {*KINDS, "data"}
         complete &= not any(found.code == "symbols" for found in self.findings.found.values())
-        evaluator.vocabulary = Vocabulary(symbols or self.symbols.alone(), complete=complete)
+        evaluator.vocabulary = Vocabulary(
+            symbols or self.symbols.alone(), complete=complete, reward_column=bool(columns.reward)
+        )
         return world

@@ -15,7 +15,6 @@ from qnet.language.syntax import BUILT_IN_NAMES, TRUTH_VALUES, Node, spelled
 from qnet.language.values import (
     ANSWERS,
     LISTS,
-    REWARD,
     Number,
     Option,
     Policy,
@@ -116,7 +115,7 @@ class Evaluator:
 
     def member_name(self, family: str, indices: Sequence[Value]) -> str:
         name = family + index_text(list(indices), self.vocabulary.spellings)
-        self.spend(len(name) // 4)
+        self.spend(len(name) // 16)
         return name
 
     def check_uses(self, found: list[Use], variables: Iterable[str] = ()) -> None:
@@ -167,15 +166,15 @@ class Evaluator:
         if name in BUILT_IN_NAMES:
             if name in self.vocabulary.lists:
                 return self.vocabulary.all(name)
-            return Term(leaf("reward"), REWARD) if name == "reward" else Word(name)
+            return self.vocabulary.reward if name == "reward" else Word(name)
         kind = self.names.kind(name)
         if kind and kind != "family":
             self.names.settle(name)
             return self.known[name]
-        if name in TRUTH_VALUES:
-            return TRUTH_VALUES[name]
         if name in self.vocabulary.spellings:
             return name
+        if name in TRUTH_VALUES:
+            return TRUTH_VALUES[name]
         if name in self.names.broken or not self.vocabulary.complete:
             raise AlreadyReported
         if kind:

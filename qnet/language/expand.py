@@ -48,7 +48,7 @@ def _symbol(name: str, network: Network) -> str:
 def _question_name(question: Question, network: Network) -> str:
     if question.name == question.family or not question.declared:
         return spelled(question.name)
-    head = len(spelled(question.family))
+    head = len(quoted(question.family) if question.name.startswith('"') else question.family)
     indices = _WORDS.sub(
         lambda word: quoted(word[0]) if word[0] in network.positions else word[0], question.name[head:]
     )
@@ -139,7 +139,7 @@ def _question(question: Question, network: Network) -> str:
     implied = {"cumulant": ZERO, "target": ZERO, "until": ONE if question.discount == ONE else ZERO, "discount": ONE}
     for clause, left_out in implied.items():
         expr = getattr(question, clause)
-        if expr != left_out and not (clause == "target" and question.until == ZERO):
+        if expr != left_out:
             clauses.append(f"{clause} {expression_text(expr, network)}")
     modifiers = "output " * question.output + "link " * (not question.declared)
     return f"{modifiers}question {_question_name(question, network)} {_block(clauses)}"

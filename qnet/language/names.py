@@ -83,6 +83,7 @@ class Names:
         self.definitions: dict[str, Definition] = {}
         self.broken: set[str] = set()
         self._settled: set[str] = set()
+        self._postponed: dict[str, list[Callable[[], None]]] = {}
 
     def define(self, name: Node, kind: str, needs: list[Use], work_out: Callable[[], None]) -> None:
         label = name.label
@@ -99,7 +100,11 @@ class Names:
         definition = self.definitions.get(name)
         return definition and definition.kind
 
-    def settle(self, name: str) -> None:
+    def postpone(self, name: str, work: Callable[[], None]) -> None:
+        """Leave a costly part of a definition until it is settled `fully`."""
+        self._postponed.setdefault(name, []).append(work)
+
+    def settle(self, name: str, *, fully: bool = True) -> None:
         """Work out a definition after all that it needs, without recursion, so that their chain may be long."""
         if name not in self._settled:
             trail = {name: iter(self.definitions[name].needs)}
@@ -107,13 +112,16 @@ class Names:
                 current = next(reversed(trail))
                 use = next(trail[current], None)
                 if use is None:
-                    self._work_out(current)
+                    self._settled.add(current)
+                    self._do(current, self.definitions[current].work_out)
                     trail.popitem()
                 elif self._is_pending(use):
                     if use.name.text in trail:
                         self._refuse_loop(current, use.name)
                     else:
                         trail[use.name.text] = iter(self.definitions[use.name.text].needs)
+        if fully and name in self._postponed:
+            self._do(name, self._postponed.pop(name))
         if name in self.broken:
             raise AlreadyReported
 
@@ -128,15 +136,13 @@ class Names:
         through = "" if current == use.text else f", through `{current}`"
         self.findings.add(Refusal("circular", f"`{use.text}` is defined in terms of itself{through}", use))
 
-    def _work_out(self, name: str) -> None:
-        self._settled.add(name)
-        definition = self.definitions[name]
-        for work_out in definition.work_out if name not in self.broken else ():
+    def _do(self, name: str, work: list[Callable[[], None]]) -> None:
+        for work_out in work if name not in self.broken else ():
             try:
                 work_out()
             except Refusal as refusal:
                 self.broken.add(name)
-                self.findings.add(refusal, definition.name)
+                self.findings.add(refusal, self.definitions[name].name)
             except AlreadyReported:
                 self.broken.add(name)
 

@@ -1,6 +1,7 @@
 """From text to declarations, carrying on after a syntax error so that one pass finds them all."""
 
 import difflib
+import itertools
 from typing import Any
 
 from lark.exceptions import UnexpectedToken
@@ -55,11 +56,23 @@ def parse_option(text: str, place: Node) -> Node:
     return declarations[0].parts[1]
 
 
+class _Tokens(dict[int, Node]):
+    """Tokens by position, scanned as they are needed so that a limit stops the scan too. END repeats for ever."""
+
+    def __init__(self, text: str) -> None:
+        self[-1] = Node("SEPARATOR", "\n", 0, 0)
+        code = (token for token in tokens(text) if token.type != "COMMENT")
+        self._rest = enumerate(itertools.chain(code, itertools.repeat(Node("END", "", len(text), len(text)))))
+
+    def __missing__(self, position: int) -> Node:
+        self.update(itertools.islice(self._rest, 256))
+        return self[position]
+
+
 class _Reader:
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
-        self.tokens = [token for token in tokens(findings.source.text) if token.type != "COMMENT"]
-        self.tokens += self.tokens[-1:] * 2  # so that looking ahead needs no bounds
+        self.tokens = _Tokens(findings.source.text)
         self.position = 0
         self.open: list[Node] = []
 
@@ -96,7 +109,7 @@ class _Reader:
 
     def _read(self, parser: InteractiveParser, header: list[Node]) -> Node:
         """Feed tokens up to the end of the declaration. `header` receives those up to its block's `{`."""
-        keywords, feed = literals(), parser.parser_state.feed_token
+        keywords, feed, unfinished = literals(), parser.parser_state.feed_token, parser.parser_state.state_stack
         while True:
             token = self.tokens[self.position]
             if token.type == "NAME":
@@ -113,10 +126,10 @@ class _Reader:
                 header.append(token)
             if token.text in CLOSERS:
                 self.open.append(token)
-                if len(self.open) > MOST_NESTING:
-                    raise TooDeep
             elif token.text in (")", "]", "}"):
                 self.open.pop()
+            if len(self.open) > MOST_NESTING or len(unfinished) > 10 * MOST_NESTING:
+                raise TooDeep
             self.position += 1
 
     def _passes_over(self, parser: InteractiveParser) -> bool:
@@ -166,7 +179,7 @@ class _Reader:
         return False
 
     def _broken(self, first: int) -> Node:
-        head, *rest = self.tokens[first : self.position] or self.tokens[first : first + 1]
+        head, *rest = (self.tokens[position] for position in range(first, max(first + 1, self.position)))
         keyword = [*difflib.get_close_matches(head.text[:20].lower(), DECLARATIONS, n=1), ""][0]
         names = [token for token in rest if token.type in ("NAME", "STRING")]
         return Node("broken", keyword, head.start, head.end, (head, *names[:2]) if not keyword else tuple(names[:2]))

@@ -1,5 +1,6 @@
 """From `question` declarations to the network's questions."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -35,7 +36,7 @@ class Questions:
         self._owners: list[Node] = []
         self._drafts: dict[int, Draft] = {}
         self._longest_chains: dict[Expr, int] = {}
-        self._fewest_links = 0
+        self._count = self._fewest_links = 0
 
     def declare(self, node: Node) -> None:
         declaration = Declaration(node)
@@ -46,9 +47,10 @@ class Questions:
 
     def enrol(self) -> None:
         """Count every family before filling in any, so that too many questions are refused at once."""
-        for declaration in sorted(self.declarations, key=lambda declaration: "output" in declaration.modifiers):
+        state_first = sorted(self.declarations, key=lambda declaration: "output" in declaration.modifiers)
+        for fully, declaration in itertools.product((False, True), state_first):
             with self.findings.at(declaration.name):
-                self.evaluator.names.settle(declaration.name.label)
+                self.evaluator.names.settle(declaration.name.label, fully=fully)
 
     def fill_in(self) -> None:
         for declaration in self.declarations:
@@ -67,16 +69,21 @@ class Questions:
         return tuple(_renumbered(questions[number], moved) for number in order) if moved else tuple(questions)
 
     def _enrol(self, declaration: Declaration) -> None:
-        evaluator, members, name = self.evaluator, self.evaluator.members, declaration.name
+        evaluator, name = self.evaluator, declaration.name
         if "random" in declaration.modifiers:
             if len(declaration.loops) != 1 or declaration.loops[0].variable or declaration.loops[0].filter:
                 help = f"write `random question {name.text}[1..40]`"
                 raise Refusal("random", "a random question needs the range of its members", help=help)
             indices = evaluator.read(listed, declaration.loops[0].source, {})
-            check_count(len(members) + len(indices))
             rows = [(index,) for index in indices]
         else:
-            rows = evaluator.rows(declaration.loops, {}, lambda count: check_count(len(members) + count))
+            rows = evaluator.rows(declaration.loops, {}, lambda count: check_count(self._count + count))
+        check_count(self._count + len(rows))
+        self._count += len(rows)
+        evaluator.names.postpone(name.label, partial(self._name_members, declaration, rows))
+
+    def _name_members(self, declaration: Declaration, rows: list[tuple]) -> None:
+        evaluator, members, name = self.evaluator, self.evaluator.members, declaration.name
         if declaration.loops:
             family = name.text if name.type == "NAME" else spelled(name.label)
             names = [evaluator.member_name(family, row) for row in evaluator.paced(rows)]
@@ -193,7 +200,7 @@ class Questions:
             help = "add `until`, or make it a `cumulant`"
             message = "this target can never be paid, because a question with a discount and no `until` never ends"
             raise Refusal("unpaid-target", message, given["target"], help=help)
-        if until == ZERO and target != ZERO and given["until"].parts[-1].type in ("NUMBER", "NAME"):
+        if until == ZERO and target != ZERO:
             raise Refusal("unpaid-target", "this target can never be paid, because `until` is 0", given["target"])
         return Draft(Question(name, when, values.get("cumulant", ZERO), target, until, discount or ONE, *about))
 

@@ -11,7 +11,7 @@ from qnet.language.parser import parse_option
 from qnet.language.syntax import Node
 from qnet.language.values import Value, described
 from qnet.worlds.catalog import WORLD_NAMES, make_world, read_world
-from qnet.worlds.world import World
+from qnet.worlds.world import MOST_SYMBOLS, World
 
 KINDS = ("actions", "observations", "signals")
 
@@ -36,6 +36,8 @@ class DeclaredSymbols:
             self.places[keyword.text][name.label] = name
             if item.parts:
                 self.columns[name.label] = item.parts[-1].label
+            elif len(self.places[keyword.text]) > MOST_SYMBOLS:
+                raise Refusal("limit", f"this passes the limit of {MOST_SYMBOLS:,} {keyword.text}", name)
 
     def check_clashes(self) -> None:
         """A file may shadow the names of a world, but not its own."""

@@ -18,7 +18,7 @@ CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # Tokens that the shape of the tree makes redundant.
 _PUNCTUATION = {*"()[]{},=;\n", "..", "**", "question", "until"} | OPERATOR_WORDS - {"in"}
 _IDENTIFIER = re.compile(r"[^\W\d]\w*")
-_ESCAPE = re.compile(r'\\(["\\])|\\u\{([0-9a-fA-F]{1,5})\}')
+_ESCAPE = re.compile(r'\\(["\\])|\\u\{(?!0?[dD][89a-fA-F]..\})([0-9a-fA-F]{1,5})\}')
 
 
 class Node:

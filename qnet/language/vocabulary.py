@@ -7,6 +7,7 @@ from qnet.language.syntax import spelled
 from qnet.language.values import (
     ANSWERS,
     NUMBERS,
+    REWARD,
     SIGNALS,
     Number,
     Policy,
@@ -24,13 +25,15 @@ NO_SYMBOLS_HELP = "name a world in the file or with `--world`, give a log with `
 
 
 class Vocabulary:
-    def __init__(self, symbols: Symbols, *, complete: bool = True) -> None:
+    def __init__(self, symbols: Symbols, *, complete: bool = True, reward_column: bool = False) -> None:
         self.symbols = symbols
         self.complete = complete
         """False after a fault in the world, when any name might have been one of its symbols."""
         self.actions = {name: number for number, name in enumerate(symbols.actions)}
         self.observations = {name: Term(leaf("observation", i)) for i, name in enumerate(symbols.observations)}
         self.signals = {name: Term(leaf("signal", i), SIGNALS) for i, name in enumerate(symbols.signals)}
+        is_signal = "reward" in self.signals and not reward_column  # else the built-in name would silently read 0
+        self.reward = Signal("reward") if is_signal else Term(leaf("reward"), REWARD)
         self.spellings = {name: spelled(name) for name in (*self.actions, *self.observations, *self.signals)}
         self.lists: dict[str, list] = {
             "actions": list(self.actions),

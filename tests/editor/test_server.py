@@ -67,7 +67,7 @@ async def session(uri):
         assert {"previous", "depth", "sees", "k", "paths"} <= await offered(GOOD + "question q[k in 1..2] { when pr")
         assert {"when", "target"} <= await offered(GOOD + "question q { when next; ")
         assert "history" in await offered(GOOD + "answers { hi")
-        assert await offered(GOOD + "answers { weights ") == {"shared", "action", "action_observation"}
+        assert await offered(GOOD + "answers { cell ") == {"none", "rnn", "gru", "lstm"}
 
         client.text_document_did_close(types.DidCloseTextDocumentParams(document))
         assert not await published.get()

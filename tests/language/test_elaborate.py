@@ -89,7 +89,8 @@ def test_long_chains_of_links_and_lets_need_no_recursion():
 
 
 def test_work_done_once_is_not_charged_to_every_member():
-    text = "let big = sum(i for i in 1..60000)\nquestion q[k in 1..5000] { target on * k / big; until mean(1 / i for i in 1..60000) }"
+    text = "let big = sum(i for i in 1..60000)\n"
+    text += "question q[k in 1..5000] { target on * k / big; until mean(1 / i for i in 1..60000) }"
     assert len(network_of(RING + text).questions) == 5000
 
 
@@ -158,7 +159,8 @@ def test_a_symbol_can_be_both_an_action_and_an_observation():
 
 
 def test_keywords_are_names_elsewhere_and_lines_may_break():
-    text = "\ufeffquestion data\r\n{\r\n when {\r\n when: 0.5\r\n until: 0.5\r\n }\r\n target if target\r\n then 1\r\n else 2 +\r\n 3 }\r\n"
+    text = "\ufeffquestion data\r\n{\r\n when {\r\n when: 0.5\r\n until: 0.5\r\n }\r\n"
+    text += " target if target\r\n then 1\r\n else 2 +\r\n 3 }\r\n"
     network = network_of(text + "actions when, until; observations target, world")
     assert targets(network) == {"data": "if target then 1 else 5"}
 
@@ -230,3 +232,29 @@ def test_a_seed_always_draws_the_same_network():
     lines = expanded_source(example("compass_random")).splitlines()
     assert "question drawn[7] { when right; target drawn[4] }" in lines
     assert expanded_source(example("compass_random", overrides={"draw": 1})).splitlines() != lines
+
+
+def test_symbols_named_like_built_ins_are_not_silently_lost():
+    text = "signals reward\nobservations true, false\nquestion q { cumulant reward; until true; discount 0.5 }"
+    question = network_of(text).questions[0]
+    assert (question.cumulant, question.until) == (leaf("signal", 0), leaf("observation", 0))
+    assert network_of(text, overrides={"data.reward": "R"}).questions[0].cumulant == leaf("reward")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "question a[k in 1..900000] { target on }; question b[k in 1..900000] { target on }",
+        "question q[a in 1..5000, b in 1..a] { target on }",
+        "question q { target " + "-" * 2_000_000 + "on }",
+        "question q { target sum(sum(sum(i + j + k for i in 1..999) for j in 1..999) for k in 1..999) }",
+        "question q[p in paths([next], 10 ** 9)] { when p; target on }",
+        "let x0 = [1]\n" + "".join(f"let x{i + 1} = [x{i}, x{i}]\n" for i in range(80)) + "question q[x80] {}",
+        "let x0 = on\n" + "".join(f"let x{i + 1} = abs(x{i})\n" for i in range(5000)) + "question q { target x5000 }",
+    ],
+    ids=["families", "triangle", "signs", "loops", "one-action", "doubling-list", "deep-lets"],
+)
+def test_limits_are_refused_before_the_work_is_done(text):
+    with pytest.raises(QnetError) as caught:
+        network_of(RING + text)
+    assert [found.code for found in caught.value.diagnostics] == ["limit"]
