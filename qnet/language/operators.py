@@ -110,9 +110,9 @@ def choose(evaluator: "Evaluator", test: Term, yes: Value, no: Value) -> Value:
     vocabulary = evaluator.vocabulary
     if isinstance(yes, LISTS) or isinstance(no, LISTS):
         raise Refusal("type", "an `if` that is decided during the run cannot choose a list")
-    acts = [isinstance(side, Policy) or (isinstance(side, str) and side in vocabulary.actions) for side in (yes, no)]
+    acts = [isinstance(side, Policy) or vocabulary.is_action(side) for side in (yes, no)]
     readable = [
-        not isinstance(side, Policy) and (not act or side in vocabulary.observations or side in vocabulary.signals)
+        not act or isinstance(side, Term) or side in vocabulary.observations or side in vocabulary.signals
         for side, act in zip((yes, no), acts)
     ]
     number = combine("if", test, vocabulary.number(yes), vocabulary.number(no)) if all(readable) else None

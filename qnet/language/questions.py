@@ -90,6 +90,8 @@ class Questions:
         else:
             names = [name.label]
             evaluator.known[name.label] = Term(leaf("answer", len(members)), ANSWERS)
+            if name.label in evaluator.vocabulary.actions:
+                evaluator.vocabulary.namesakes[evaluator.known[name.label]] = name.label
         for member in names:
             if member in members:
                 first = self._owners[members[member]]

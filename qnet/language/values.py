@@ -22,7 +22,7 @@ ANSWERS, SIGNALS, ACTION, REWARD, EARLIER, PARTIAL = (1 << bit for bit in range(
 CONTINUOUS = ANSWERS | SIGNALS | REWARD
 
 COMPARISONS = ("less", "less_equal", "equal")
-_PARTIAL_OPERATIONS = ("div", "pow", "log", "sqrt", "exp")
+_PARTIAL_OPERATIONS = ("pow", "log", "sqrt", "exp")
 _INDICATORS = ("observation", "previous_observation", "action", *COMPARISONS)
 
 
@@ -77,7 +77,8 @@ def expr_of(number: Number) -> Expr:
 
 
 def combine(op: str, *operands: Number) -> Number:
-    size, depth, reads = 1, 0, PARTIAL if op in _PARTIAL_OPERATIONS else 0
+    is_partial = op in _PARTIAL_OPERATIONS or (op == "div" and isinstance(operands[1], Term))
+    size, depth, reads = 1, 0, PARTIAL if is_partial else 0
     exprs = []
     for operand in operands:
         if isinstance(operand, Term):
@@ -126,28 +127,33 @@ def complement_of(expr: Expr) -> Expr | None:
 
 def is_condition(expr: Expr) -> bool:
     """Whether its form alone shows that it is 0 or 1."""
-    return _keeps_to(expr, lambda part: part.op == "constant" and part.value in (0, 1))
+    if expr.op in _INDICATORS or expr.op == "constant":
+        return expr.op != "constant" or expr.value in (0, 1)
+    if expr.op in ("mul", "weigh", "min", "max", "if"):
+        return all(map(is_condition, expr.args[expr.op == "if" :]))
+    inner = complement_of(expr)
+    return inner is not None and is_condition(inner)
 
 
 def is_probability(expr: Expr) -> bool:
     """Whether its form alone shows that it lies between 0 and 1."""
-
-    def in_range(part: Expr) -> bool:
-        match part:
-            case Expr("min", (Expr("max", (_, Expr("constant", _, low))), Expr("constant", _, high))):
-                return low >= 0 and 0 <= high <= 1
-        return part.op == "constant" and 0 <= part.value <= 1
-
-    return _keeps_to(expr, in_range)
+    low, high = _extent(expr)
+    return low >= 0 and high <= 1
 
 
-def _keeps_to(expr: Expr, plainly: Callable[[Expr], bool]) -> bool:
-    if expr.op in _INDICATORS or plainly(expr):
-        return True
-    if expr.op in ("mul", "weigh", "min", "max", "if"):
-        return all(_keeps_to(arg, plainly) for arg in expr.args[expr.op == "if" :])
-    inner = complement_of(expr)
-    return inner is not None and _keeps_to(inner, plainly)
+def _extent(expr: Expr) -> tuple[float, float]:
+    if expr.op == "constant":
+        return expr.value, expr.value
+    if expr.op in _INDICATORS:
+        return 0, 1
+    if expr.op not in ("sum", "min", "max", "if", "mul", "weigh"):
+        return -math.inf, math.inf
+    lows, highs = zip(*map(_extent, expr.args[expr.op == "if" :]))
+    if expr.op in ("mul", "weigh"):
+        lows = highs = tuple(a * b if a and b else 0 for a in (lows[0], highs[0]) for b in (lows[1], highs[1]))
+    if expr.op == "sum":
+        return sum(lows), sum(highs)
+    return max(lows) if expr.op == "max" else min(lows), min(highs) if expr.op == "min" else max(highs)
 
 
 def with_leaves(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:

@@ -34,6 +34,8 @@ class Vocabulary:
         self.signals = {name: Term(leaf("signal", i), SIGNALS) for i, name in enumerate(symbols.signals)}
         is_signal = "reward" in self.signals and not reward_column  # else the built-in name would silently read 0
         self.reward = Signal("reward") if is_signal else Term(leaf("reward"), REWARD)
+        self.namesakes: dict[Value, Value] = {}
+        """Answers of questions that have the name of an action, as in `question left { when left … }`."""
         self.spellings = {name: spelled(name) for name in (*self.actions, *self.observations, *self.signals)}
         self.lists: dict[str, list] = {
             "actions": list(self.actions),
@@ -86,17 +88,18 @@ class Vocabulary:
             raise Refusal("type", "expected a condition, but an answer is seldom exactly 0 or 1", help=help)
         return negated(combine("equal", number, 0.0))
 
+    def is_action(self, value: Value) -> bool:
+        return isinstance(value, (str, Term)) and self.namesakes.get(value, value) in self.actions
+
     def action(self, value: Value) -> int:
-        if isinstance(value, str) and value in self.actions:
-            return self.actions[value]
+        if self.is_action(value):
+            return self.actions[self.namesakes.get(value, value)]
         known = f"the actions are {listing(self.spellings[name] for name in self.actions)}" if self.actions else ""
         if isinstance(value, str) and value not in self.spellings:
             raise self.unknown(f"there is no action `{value[:60]}`", nearest(value, self.actions) or known)
         found = described(value)
         if isinstance(value, str):
             found = f"the {'observation' if value in self.observations else 'signal'} `{value}`"
-        elif isinstance(value, Term) and value.expr.op == "answer":
-            known = "if a question has the name of an action, quote the action"
         raise Refusal("type", f"expected an action, found {found}", help=known)
 
     def policy(self, value: Value) -> Policy:

@@ -258,3 +258,10 @@ def test_limits_are_refused_before_the_work_is_done(text):
     with pytest.raises(QnetError) as caught:
         network_of(RING + text)
     assert [found.code for found in caught.value.diagnostics] == ["limit"]
+
+
+def test_a_question_may_have_the_name_of_its_action():
+    text = "question next { when next; target on }\nquestion q { when if on then next else previous; target next }"
+    first, second = network_of(RING + text).questions
+    assert first.when == (ONE, ZERO) and second.target == leaf("answer", 0)
+    assert [evaluate(chance, lambda _: 1) for chance in second.when] == [1, 0]
