@@ -82,7 +82,7 @@ def main(paths):
     for path in paths:
         setup = prepare(Source("starter.qnet", starter_source(path)), data=path)
         network, events = setup.network, Chunk(*map(np.concatenate, zip(*setup.log.chunks(setup.network))))
-        answers = [Learner(network, 0, steps=events.size).run(events, np.arange(events.size))]
+        answers = [Learner(network, 0).run(events, np.arange(events.size))]
         answers += [swift_answers(network, events, eta) for eta in etas]
         cells = " | ".join(cell(ratios(network, events, each)) for each in answers)
         print(f"| {Path(path).name} | {events.size:,} | {len(network.questions)} | {cells} |", flush=True)

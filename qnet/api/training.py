@@ -71,7 +71,7 @@ def train(
             _require_same_training(folder, earlier, setup, plan)
         elif keep:
             folder = RUN.claim(folder, setup.stem, overwrite=overwrite, spare=(file, data))
-            store(folder, setup.network, setup.overrides, plan=dataclasses.asdict(plan), horizon=trainer.horizon)
+            store(folder, setup.network, setup.overrides, plan=dataclasses.asdict(plan))
         if notify:
             for found in trainer.findings:
                 notify(found)

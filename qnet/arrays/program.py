@@ -28,6 +28,12 @@ class Random(NamedTuple):
     second: float | tuple[float, ...]
 
 
+class Diagonal(NamedTuple):
+    """An initial value that is a multiple of the identity matrix."""
+
+    number: float
+
+
 @dataclass(eq=False)
 class Buffer:
     """Memory that outlives a statement. Indices pick along the leading axes; an axis as an index keeps all of it."""
@@ -37,7 +43,7 @@ class Buffer:
     axes: tuple[Axis, ...]
     role: Role
     kind: Kind
-    initial: float | NDArray[Any] | Random
+    initial: float | NDArray[Any] | Random | Diagonal
     writes: int = 0
 
     @property
@@ -172,4 +178,6 @@ def initial_value(buffer: Buffer, generator: np.random.Generator) -> Any:
     if isinstance(buffer.initial, Random):
         method, first, second = buffer.initial
         return getattr(generator, method)(first, second, buffer.shape)
+    if isinstance(buffer.initial, Diagonal):
+        return buffer.initial.number * np.eye(buffer.shape[0], dtype=np.float32)
     return buffer.initial

@@ -2,10 +2,13 @@
 
 import gc
 import io
+import os
 import sys
 
 
 def main() -> None:
+    # Runs are spread over the cores by qnet, and its linear algebra is too small to gain from more threads.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     from qnet.cli.app import app
 
     for stream in (sys.stdin, sys.stdout):

@@ -40,14 +40,13 @@ class Belief:
         )
         self.noise = program.buffer("belief_noise", question, initial=0.1)
 
-    def begin(self) -> None:
+    def _begin(self) -> None:
         """Each hidden state starts out tied to one observation, which spares EM its slowest phase."""
         observation, cause = np.indices((self.pair[1].size, self.axis.size))
         tied = (cause % self.pair[1].size == observation) | (observation % self.axis.size == cause)
         favour = self.program.table("belief_favour", np.where(tied, 1.0, 1e-3), self.pair[1], self.axis)
         self.counts[()] = self.steady_counts[()] = self.counts[()] * favour[()]
         self._estimate()
-        self.whitener.begin()
 
     def _estimate(self) -> None:
         for model, counts in ((self.quick, self.counts), (self.steady, self.steady_counts)):
@@ -68,6 +67,8 @@ class Belief:
         return belief
 
     def answer(self, now: Frame) -> None:
+        with self.program.when(now.time.equals(0)):
+            self._begin()
         self.program.append("Filter the event into the belief, and mix its answers with the network's.")
         self._filter("quick_belief", self.quick, now)
         now["opinion"] = opinion = product(self._filter("belief", self.steady, now), self.readout[()]).named("opinion")
@@ -85,7 +86,7 @@ class Belief:
         change = (3.0 * error / (self.samples[()] + 300.0)).named("change")
         self.readout.add((), outer(self.whitener.times(before["belief"]).named("direction"), change))
 
-        # Least squares for the mixture, weighted by precision, so that a network that has become exact soon has the say.
+        # Least squares, weighted by precision so that a network that has become exact soon has the whole say.
         gap = before["activation"] - before["opinion"]
         rate, weighted_gap = 3.0 / (real(now.time) + 3.0), (gap / (self.noise[()] + 1e-10)).named("weighted_gap")
         self.agreement.add((), rate * (error * weighted_gap - self.agreement[()]))

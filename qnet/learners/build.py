@@ -35,7 +35,7 @@ def build_program(network: Network) -> Program:
 
     program.append("Publish the answers, and mark any that have run away.")
     answers, diverged = (program.buffer(name, model.question) for name in ("answers", "diverged"))
-    answers[()] = now["reported" if "reported" in ring else "answers"]
+    answers[()] = where(now["terminal"], 0.0, now["reported" if "reported" in ring.buffers else "answers"])
     diverged[()] = marks = where(absolute(now["activation"]) < _LARGEST_ACTIVATION, 0.0, 1.0).named("marks")
     divergences = program.buffer("divergences")
     divergences[()] = real(marks.sum(model.question))

@@ -18,7 +18,7 @@ def receive(program: Program, network: Network, now: Frame, learning: Value) -> 
         return program.buffer(name, role="input", kind="whole")[()]
 
     program.append("Remember the event.")
-    boundary = where(now.time.equals(0), FIRST, whole("boundary"))
+    boundary = where(now.time.equals(0), FIRST, whole("boundary")).named("event_kind")
     now["first"], now["terminal"] = boundary.equals(FIRST).named("first"), boundary.equals(TERMINAL)
     now["action"] = action = where(boundary.equals(FIRST), 0, whole("action")).named("taken")
     now["observation"] = whole("observation")

@@ -10,19 +10,20 @@ import networkx
 import numpy as np
 
 from qnet.arrays.program import Buffer
-from qnet.arrays.values import INPUTS, Axis, Value, absolute, clip, is_finite, maximum, real, where
+from qnet.arrays.values import Value, absolute, clip, is_finite, maximum, real, where
 from qnet.graph.expressions import ZERO, Expr, apply, constant, leaves, reads_answers
 from qnet.graph.network import Network
 from qnet.learners.columns import Lowering, Step
 from qnet.learners.features import DEVIATION_PER_MEAN_DISTANCE, averaging_rate
 from qnet.learners.memory import Frame
-from qnet.learners.optimizers import Updater
+from qnet.learners.optimizers import Updater, falling
 from qnet.learners.questions import finite_or_zero
 from qnet.learners.setup import Setup
 from qnet.learners.units import choose
 from qnet.learners.weights import Weights, WeightStore
 
 _AVERAGING_STEPS = (2.0, 5.0, 16.0)
+_STEP, _DECAY = 0.05, 200.0
 _LARGEST_FORECAST = 256
 
 
@@ -55,12 +56,11 @@ class Forecast:
         )
         at_once = [all(leaf.op in ("constant", "signal", "observation") for leaf in leaves(each)) for each in forecasts]
         self.needs_no_past = program.vector("needs_no_past", np.array(at_once), self.axis)
-        self.gap = Axis(INPUTS, "gap", len(_AVERAGING_STEPS) + 1)
+        gaps = len(_AVERAGING_STEPS) + 1 if stays.any() else 0
         self.store = WeightStore(program, "zero")
-        self.weights = [
-            program.buffer(f"weights_of_gap_{k + 1}", self.axis) for k in range(self.gap.size * stays.any())
-        ]
+        self.weights = [program.buffer(f"weights_of_gap_{k + 1}", self.axis) for k in range(gaps)]
         self.store.weights = {each: Weights(each, None, self.store.layer("gap", self.axis)) for each in self.weights}
+        self.updater = Updater(self.store, "rmsprop", lambda layer: _STEP * falling(setup.now.time, _DECAY))
 
     def _state(self, name: str) -> Buffer:
         return self.program.buffers.get(f"forecast_{name}") or self.program.buffer(f"forecast_{name}", self.axis)
@@ -126,10 +126,9 @@ class Forecast:
         sample, is_seen, ending = (choose(self.stays, *pair) for pair in pairs)
         return sample, is_seen.expand(self.axis), ending
 
-    def updater(self, step: Value) -> Updater:
-        return Updater(self.store, "rmsprop", lambda weights: step, at_once=False)
-
-    def note(self, error: Value, frame: Frame, updater: Updater) -> None:
+    def note(self, error: Value, frame: Frame) -> None:
         """On the backward pass, with the normalised error of the answers at `frame`."""
         for k, weights in enumerate(self.weights):
-            updater.add(weights, (), error * clip(frame[f"gap_{k + 1}"] * frame.earlier(-1)["per_error"], -4.0, 4.0))
+            self.updater.add(
+                weights, (), error * clip(frame[f"gap_{k + 1}"] * frame.earlier(-1)["per_error"], -4.0, 4.0)
+            )

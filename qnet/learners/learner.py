@@ -32,10 +32,8 @@ class Diverged(QnetError):
 
 
 class Learner:
-    """`steps` is the planned length of the run, where it is known."""
-
-    def __init__(self, network: Network, seed: int, *, steps: int | None = None) -> None:
-        self.network, self._planned = network, steps
+    def __init__(self, network: Network, seed: int) -> None:
+        self.network = network
         source = KernelSource(build_program(network), network)
         self._layout = source.layout
         _refuse_past_memory(network, 4 * self._layout.sizes["real"] + 8 * self._layout.sizes["whole"])
@@ -57,8 +55,6 @@ class Learner:
             if np.any(initial):  # untouched pages of zeros cost no memory
                 views[buffer][...] = initial
         self._state = {buffer.name: view for buffer, view in views.items() if buffer.role == "state"}
-        if "planned_steps" in self._state:
-            self._state["planned_steps"][...] = self._planned or 0
 
         self._event = event = Chunk.blank(1, len(self.network.symbols.signals))
         self._codes, self._values = event.codes[0].data, event.values[0].data

@@ -10,15 +10,12 @@ class Ring:
     def __init__(self, program: Program, steps: int) -> None:
         self.program = program
         self.places = Axis(BATCH, "recent", 1 << (steps - 1).bit_length())
-        self._buffers: dict[str, Buffer] = {}
-
-    def __contains__(self, name: str) -> bool:
-        return name in self._buffers
+        self.buffers: dict[str, Buffer] = {}
 
     def buffer(self, name: str, axes: tuple[Axis, ...] = (), kind: Kind = "real") -> Buffer:
-        if name not in self._buffers:
-            self._buffers[name] = self.program.buffer(f"recent_{name}", self.places, *axes, kind=kind)
-        return self._buffers[name]
+        if name not in self.buffers:
+            self.buffers[name] = self.program.buffer(f"recent_{name}", self.places, *axes, kind=kind)
+        return self.buffers[name]
 
 
 class Frame:
@@ -35,7 +32,7 @@ class Frame:
         return Frame(self.ring, self.time, replaying=True)
 
     def __getitem__(self, name: str) -> Value:
-        return self.ring.buffer(name)[self.place].named(f"{name}_then")
+        return self.ring.buffers[name][self.place].named(f"{name}_then")
 
     def __setitem__(self, name: str, operand: Operand) -> None:
         value = lift(operand)

@@ -53,7 +53,7 @@ class Model:
             gains = np.pad(np.ones(in_state), (0, settings.spare), constant_values=_SPARE_GAIN)
             self.store.layer("state", self._unit).gains = gains
             self._fold = _folding(program, self._unit, network.folded_size)
-        for name, axis in self.carried.items():
+        for name, axis in (*self.carried.items(), ("answers", self.question)):
             ring.buffer(name, (axis,))
 
     def previous(self, frame: Frame) -> State:

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from qnet.arrays.program import Buffer
-from qnet.arrays.values import Value, sqrt
-from qnet.learners.weights import Weights, WeightStore
+from qnet.arrays.values import Value, maximum, real, sqrt
+from qnet.learners.weights import Layer, Weights, WeightStore
 
 Index = tuple[Value, ...]
+StepSize = Callable[[Layer], Value]
 
 
 class Optimizer(NamedTuple):
@@ -31,7 +32,7 @@ class Updater:
     `at_once` says that nothing reads the weights between the first `add` and `apply`, so plain SGD need not wait.
     """
 
-    def __init__(self, store: WeightStore, optimizer: str, step: Callable[[Weights], Value], at_once: bool) -> None:
+    def __init__(self, store: WeightStore, optimizer: str, step: StepSize, at_once: bool = False) -> None:
         self.program, self.store, self.optimizer, self.step = store.program, store, OPTIMIZERS[optimizer], step
         self.at_once = at_once and optimizer == "sgd"
         self._wholly_touched: dict[Weights, bool] = {}
@@ -47,7 +48,7 @@ class Updater:
     def add(self, buffer: Buffer, index: Index, gradient: Value) -> None:
         weights = self.store.weights[buffer]
         if self.at_once:
-            buffer.add(index, gradient * self.step(weights))
+            buffer.add(index, gradient * self.step(weights.layer))
             return
         self._beside(weights, "gradient", role="scratch").add(index, gradient)
         self._wholly_touched[weights] = self._wholly_touched.get(weights, False) or not index
@@ -59,8 +60,10 @@ class Updater:
                 count.add((), 1)
 
     def apply(self) -> None:
+        if self._wholly_touched:
+            self.program.append("Change the weights that the gradients touched.")
         for weights, wholly in self._wholly_touched.items():
-            step = self.step(weights)
+            step = self.step(weights.layer)
             if not weights.rows:
                 self._change(weights, (), step)
                 continue
@@ -87,3 +90,8 @@ class Updater:
         gradient = self._beside(weights, "gradient")
         weights.buffer.add(index, self.optimizer.direction(gradient[index], average) * step)
         gradient[index] = 0.0
+
+
+def falling(time: Value, decay: Value | float) -> Value:
+    """The share of a step size that is left. It needs no known end, and never reaches 0."""
+    return maximum(sqrt(decay / (decay + real(time))), 0.02)

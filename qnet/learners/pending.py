@@ -78,7 +78,7 @@ class Pending:
         seeds = setup.seeds(transition.error if self.traces else transition.weight * transition.error)
         gradients = layer_gradients(setup.model, setup.now.earlier(), seeds)
         [(self.earlier, gradient)] = [each for each in gradients if each[0].layer is self.layer]
-        step = setup.step_size(setup.model.store.weights[self.layer.buffers["bias"]])
+        step = setup.step_size(self.layer)
         self.change = (gradient * step).named("change")
         overlap = _overlap(self.use, _seen(self.earlier)).named("overlap")
         sums = self.sums + self.change * (self.traces.add(overlap) if self.traces else overlap)
@@ -194,7 +194,10 @@ class _SharedTraces:
         went_on = where(earlier.step.after["terminal"], 0.0, finite_or_zero(setup.questions.continuation(earlier.step)))
         decay, entry = (
             each.expand(setup.model.question).take(self.examples)
-            for each in (transition.carry * went_on * setup.setting("lambda_"), transition.weight)
+            for each in (
+                transition.carry * went_on * earlier.step.after["teaches"] * setup.setting("lambda_"),
+                transition.weight,
+            )
         )
         self.decays[place], self.entries[place] = decay, entry
         return self._by_question(decay * self.latest[()] + entry * overlap)

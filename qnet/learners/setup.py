@@ -9,7 +9,7 @@ from qnet.learners.memory import Frame
 from qnet.learners.model import Model
 from qnet.learners.optimizers import Updater
 from qnet.learners.questions import Questions, Transition
-from qnet.learners.weights import Weights
+from qnet.learners.weights import Layer
 
 
 @dataclass(frozen=True)
@@ -32,8 +32,8 @@ class Setup:
     def setting(self, name: str) -> Value:
         return self.model.program.setting(f"learn_{name.rstrip('_')}", getattr(self.network.learn, name))
 
-    def step_size(self, weights: Weights) -> Value:
-        return self.setting("step") * (self.setting("head_step") if weights.layer.in_head else 1.0)
+    def step_size(self, layer: Layer) -> Value:
+        return self.setting("step") * (self.setting("head_step") if layer.in_head else 1.0)
 
     def updater(self, *, at_once: bool) -> Updater:
         return Updater(self.model.store, self.network.learn.optimizer, self.step_size, at_once)

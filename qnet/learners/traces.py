@@ -123,13 +123,16 @@ class _Traces:
         }
 
     def carry(self, carry: Value, coefficients: Value) -> None:
-        new, old = self.time % 2, (self.time + 1) % 2
+        new, old = (self.time % 2).named("new"), ((self.time + 1) % 2).named("old")
         for trace in self.traces.values():
             trace[new] = 0.0
         if not self.routes.moves:
             return
         moves = Axis(BATCH, "move", len(self.routes.moves))
-        ends = [self.program.table("move_hop", hops, moves) for hops in np.array(list(self.routes.moves)).T]
+        ends = [
+            self.program.table(name, hops, moves)
+            for name, hops in zip(("move_from", "move_to"), np.array(list(self.routes.moves)).T)
+        ]
         links = self.program.table("move_link", np.array(list(self.routes.moves.values())), moves, *self.columns)
         kept = self.program.scratch("carry_by_hop", self.hop, *self.columns)
         kept[()] = carry.take(self.question)

@@ -12,15 +12,20 @@ import math
 
 import numpy as np
 
-from qnet.arrays.program import Program
+from qnet.arrays.program import Diagonal, Program
 from qnet.arrays.values import INPUTS, UNITS, Axis, Operand, Value, join, maximum, real, split, sqrt, where
+from qnet.learners.credit import layer_uses
 from qnet.learners.memory import Frame
+from qnet.learners.model import Model
+from qnet.learners.optimizers import StepSize
 from qnet.learners.weights import Layer, Use, each_row, outer, product
 
 _COVARIANCE_RATE = 0.002
 _MEAN_RATE = 0.0006
 _SQUARE_RATE = 0.01
 _RIDGE = 0.01
+# Past this, and past the number of units, whitening would cost more than the layer itself.
+_MOST_INPUTS_ALWAYS_WHITENED = 512
 _DAMPING = 3.0
 _BIAS_SHARE = 0.5
 
@@ -30,24 +35,42 @@ class InverseCovariance:
 
     def __init__(self, program: Program, name: str, axis: Axis, ridge: float) -> None:
         self.axis, self.ridge = axis, ridge
-        self.matrix = program.buffer(f"inverse_covariance_of_{name}", axis.at(INPUTS), axis)
-        self.numbers = [program.table("number", np.arange(axis.size, dtype=float), each) for each in self.matrix.axes]
-
-    def begin(self) -> None:
-        self.matrix[()] = 10.0 * real(self.numbers[0][()].equals(self.numbers[1][()]))
+        self.rate = min(_COVARIANCE_RATE, 1 / axis.size)
+        self.matrix = program.buffer(f"inverse_covariance_of_{name}", axis.at(INPUTS), axis, initial=Diagonal(10.0))
+        self.numbers = program.table("number", np.arange(axis.size, dtype=float), axis)
 
     def times(self, x: Value) -> Value:
         return product(x, self.matrix[()])
 
     def add(self, x: Value, turn: Value) -> None:
-        x += math.sqrt(self.axis.size * self.ridge) * real(self.numbers[1][()].equals(turn % self.axis.size))
-        gain, rate = self.times(x), _COVARIANCE_RATE
+        x += math.sqrt(self.axis.size * self.ridge) * real(self.numbers[()].equals(turn % self.axis.size))
+        gain, rate = self.times(x), self.rate
         # Scaling the vector, and not the product, keeps the matrix exactly symmetric in float32.
         gain = (gain * sqrt(rate / (1 - rate + rate * maximum((x * gain).sum(self.axis), 0.0)))).named("gain")
-        self.matrix[()] = (self.matrix[()] - outer(gain, gain)) / (1 - rate)
+        self.matrix[()] = (self.matrix[()] - outer(gain, gain)) * (1 / (1 - rate))
 
 
-class WhitenedLayer:
+class Whitened:
+    def __init__(self, model: Model, now: Frame) -> None:
+        self.model = model
+        self.layers = {use.layer: _WhitenedLayer(use) for use in layer_uses(model, now)}
+
+    def note(self, use: Use, gradient: Value, frame: Frame) -> None:
+        """On the backward pass."""
+        self.layers[use.layer].note(use, gradient, frame)
+
+    def apply(self, now: Frame, steps: Value, block: int, step: StepSize) -> None:
+        """After a backward pass over the `steps` before now, of which the last `block` are new."""
+        self.model.program.append("Change the weights, one step of the pass at a time.")
+        with self.model.program.loop(steps, "back") as k:
+            frame = now.earlier(k + 1)
+            for use in layer_uses(self.model, frame):
+                self.layers[use.layer].change(use, frame, step(use.layer), real(k < block))
+        for use in layer_uses(self.model, now):
+            self.layers[use.layer].end_block(use, now.time // block)
+
+
+class _WhitenedLayer:
     def __init__(self, use: Use) -> None:
         self.layer: Layer = use.layer
         self.program = program = use.layer.store.program
@@ -60,23 +83,19 @@ class WhitenedLayer:
         self.touched = program.buffer(f"touched_{name}", *slots, kind="whole", role="scratch")
         self.touches, self.visits = (program.buffer(f"{count}_of_{name}", *slots) for count in ("touches", "visits"))
         self.parts = [x.axes[-1] for x in use.inputs.values()]
+        self.whitener = None
         if self.parts:
             self.axis = self.parts[0] if len(self.parts) == 1 else Axis(UNITS, "input", self.layer.fan_in)
             self.mean = program.buffer(f"mean_input_of_{name}", *slots, self.axis)
-            self.whitener = InverseCovariance(program, name, self.axis, _RIDGE)
-
-    def begin(self) -> None:
-        if self.parts:
-            self.whitener.begin()
+            if self.axis.size <= max(_MOST_INPUTS_ALWAYS_WHITENED, units.size):
+                self.whitener = InverseCovariance(program, name, self.axis, _RIDGE)
 
     def note(self, use: Use, gradient: Value, frame: Frame) -> None:
-        """On the backward pass."""
         frame[f"gradient_of_{self.layer.name}"] = gradient = gradient.expand(self.layer.units).named("gradient")
         self.block_square.add(_slot(use), gradient * gradient)
         self.touched[_slot(use)] = 1
 
     def change(self, use: Use, frame: Frame, step: Value, is_new: Operand) -> None:
-        """After the backward pass, for each of its steps."""
         slot, weights = _slot(use), self.layer.buffers
         with self.program.when(self.touched[slot]):
             self.touches[slot] = touches = self.touches[slot] + 1.0
@@ -87,7 +106,7 @@ class WhitenedLayer:
         change = (self.rates[slot] * frame[f"gradient_of_{self.layer.name}"]).named("change")
         if self.parts:
             deviation = self._deviation(use).named("deviation")
-            whitened = self.whitener.times(deviation).named("whitened")
+            whitened = self.whitener.times(deviation).named("whitened") if self.whitener else deviation
             direction = (whitened * (1.0 / (_DAMPING + maximum((deviation * whitened).sum(self.axis), 0.0)))).named(
                 "direction"
             )
@@ -104,7 +123,7 @@ class WhitenedLayer:
                 weights[name].add(index, spread)
 
     def end_block(self, use: Use, turn: Value) -> None:
-        if self.parts:
+        if self.whitener:
             self.whitener.add(self._deviation(use), turn)
 
     def _deviation(self, use: Use) -> Value:

@@ -4,21 +4,59 @@ import ast
 import math
 import string
 from collections.abc import Sequence
+from typing import cast
 
 from qnet.arrays.program import Block, Program, Statement, Store
 from qnet.arrays.schedule import TRANSPARENT, schedule, walk
-from qnet.arrays.values import Axis, Value
+from qnet.arrays.values import Axis, Value, lift
 from qnet.printers.source import SourceWriter
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "floor_div": "//", "mod": "%"},
     **{"less": "<", "less_equal": "<=", "equal": "=="},
 }
-_FUNCTIONS = {"min": "{}.minimum", "max": "{}.maximum", "sigmoid": "_sigmoid"}
+_FUNCTIONS = {"min": "{}.minimum", "max": "{}.maximum", "sigmoid": "_sigmoid", "real": "real", "whole": "{}.int32"}
+# What to call a value that no rule has named.
+_RESULTS = {
+    **{"add": "total", "sum": "total", "sub": "difference", "mul": "product", "div": "quotient", "where": "chosen"},
+    **{"join": "joined", "take": "picked", "scatter": "gathered", "min": "bounded", "max": "bounded"},
+    **{"real": "number"},
+}
+_BUILT_IN = ("s", "real", "range", "int", "min", "max", "inf", "nan")
+_WIDTH = 110
 
 
 def _fuses(value: Value, user: Statement) -> bool:
     return not value.name
+
+
+def tidy(number: float) -> str:
+    """Without the noise of binary arithmetic: 1 − 0.9 is 0.1."""
+    return f"{number:.15g}"
+
+
+def _is_view(value: Value) -> bool:
+    return bool(value.axes) and (value.op in ("load", "expand") or (value.op == "take" and not value.args[1].axes))
+
+
+def _wrapped(node: ast.expr, width: int) -> list[str]:
+    """An expression on as many lines as it needs, broken between the arguments of a call or before operators."""
+    code = ast.unparse(node)
+    if len(code) <= width:
+        return [code]
+    if isinstance(node, ast.Call) and not node.keywords:
+        parts = [line for arg in node.args for line in ("\n".join(_wrapped(arg, width - 5)) + ",").split("\n")]
+        return [f"{ast.unparse(node.func)}(", *(f"    {line}" for line in parts), ")"]
+    if not isinstance(node, ast.BinOp):
+        return [code]
+    terms, hole = [], ast.Name("_")
+    while True:
+        terms.append(ast.unparse(ast.BinOp(hole, node.op, node.right)).removeprefix("_ "))
+        if not all(isinstance(each, ast.BinOp) and isinstance(each.op, ast.Add | ast.Sub) for each in (node, node.left)):
+            break
+        node = cast(ast.BinOp, node.left)
+    first = ast.unparse(ast.BinOp(node.left, node.op, hole)).rsplit(" ", 2)[0]
+    return ["(", *(f"    {term}" for term in [first, *terms[::-1]]), ")"]
 
 
 class NumPyPrinter:
@@ -29,18 +67,30 @@ class NumPyPrinter:
     def __init__(self, program: Program, reserved: Sequence[str]) -> None:
         body, self.buffers = schedule(program, _fuses)
         inputs = [buffer.name for buffer in self.buffers if buffer.role == "input"]
-        self.out = SourceWriter([*reserved, *inputs, "s", "real", "range", "int", "float", self.library], depth=1)
+        self.out = SourceWriter([*reserved, *inputs, *_BUILT_IN, self.library], depth=1)
         self._names: dict[Value, str] = {}
+        self._stored_as = {
+            each.value: each.buffer.name.removeprefix("recent_")
+            for each in walk(body)
+            if isinstance(each, Store) and not each.adds
+        }
         self._statements(body)
 
     def _line(self, code: str) -> None:
         # A round trip through Python's own parser drops the brackets that are not needed.
-        self.out.line(ast.unparse(ast.parse(code)))
+        [statement] = ast.parse(code).body
+        code = ast.unparse(statement)
+        if len(code) > _WIDTH and isinstance(statement, ast.Assign | ast.AugAssign):
+            head = code.partition("= ")[0] + "= "
+            code = head + "\n".join(_wrapped(statement.value, _WIDTH - len(head)))
+        for line in code.split("\n"):
+            self.out.line(line)
 
     def _statements(self, body: list[Statement]) -> None:
         for statement in body:
             if isinstance(statement, str):
-                self.out.line("")
+                if self.out.lines and self.out.lines[-1] and not self.out.lines[-1].endswith(":"):
+                    self.out.line("")
                 self.out.line(f"# {statement}")
             elif isinstance(statement, Block):
                 if statement.counter:
@@ -49,12 +99,23 @@ class NumPyPrinter:
             elif isinstance(statement, Store):
                 self._store(statement)
             else:
-                code = self._snapshot(statement) if statement.op == "load" else self._code(statement)
-                self._names[statement] = self.out.fresh(statement.name or "x")
+                code = self._snapshot(statement) if _is_view(statement) else self._code(statement)
+                self._names[statement] = self.out.fresh(self._stem(statement))
                 self._line(f"{self._names[statement]} = {code}")
 
-    def _snapshot(self, load: Value) -> str:
-        return self._code(load) + (".copy()" if load.axes else "")
+    def _stem(self, value: Value) -> str:
+        if name := value.name or self._stored_as.get(value):
+            return name
+        if value.op == "load":
+            return value.detail.name
+        if value.kind == "whole":
+            return (
+                f"{value.args[0].name.removesuffix('_then')}_row" if value.args[0].name.endswith("_then") else "index"
+            )
+        return "test" if value.kind == "flag" else _RESULTS.get(value.op, f"{value.op}_result")
+
+    def _snapshot(self, view: Value) -> str:
+        return f"{self._code(view)}.copy()"
 
     def _block(self, block: Block, control: str) -> None:
         with self.out.block(
@@ -81,7 +142,7 @@ class NumPyPrinter:
     def _filled(self, value: Value, axes: Sequence[Axis]) -> str:
         if tuple(axes) == value.axes:
             return self._code(value)
-        code = f"real({value.detail})" if value.op == "constant" else self._aligned(value, axes)
+        code = f"real{self._code(value)}" if value.op == "constant" else self._aligned(value, axes)
         return f"{self.library}.broadcast_to({code}, {tuple(axis.size for axis in axes)})"
 
     def _load(self, value: Value) -> str:
@@ -94,7 +155,7 @@ class NumPyPrinter:
             return self._names[value]
         xp, op = self.library, value.op
         if op == "constant":
-            return f"({value.detail!r})" if math.isfinite(value.detail) else f"float('{value.detail}')"
+            return f"({value.detail if value.kind == 'whole' else float(tidy(value.detail))})"
         if op == "span":
             return ":"
         if op == "load":
@@ -121,13 +182,35 @@ class NumPyPrinter:
             return f"{self._code(source)}[{leading}{self._code(value.args[1])}]"
         if op == "scatter":
             return f"_scatter({self._code(source)}, {self._code(value.args[1])}, {value.axes[-1].size})"
-        args = [self._aligned(arg, value.axes) for arg in value.args]
+        return self._elementwise(value)
+
+    def _elementwise(self, value: Value) -> str:
+        op, args = value.op, [self._aligned(arg, value.axes) for arg in value.args]
         if op in _OPERATORS:
-            return f"({args[0]} {_OPERATORS[op]} {args[1]})"
-        if op == "where" and value.kind == "real" and source.op != "constant" and value.args[1].op == "constant":
+            return self._operator(value, args)
+        if op == "where" and value.kind == "real" and all(arg.op == "constant" for arg in value.args[1:]):
             args[1] = f"real({args[1]})"  # two bare numbers would make a float64
-        function = {"real": "real", "whole": "{}.int32"}.get(op) or _FUNCTIONS.get(op, "{}." + op)
-        return f"{function.format(xp)}({', '.join(args)})"
+        return self._plain(value, args) or f"{_FUNCTIONS.get(op, '{}.' + op).format(self.library)}({', '.join(args)})"
+
+    def _operator(self, value: Value, args: list[str]) -> str:
+        op, (a, b) = value.op, value.args
+        if op == "mul" and b.is_constant(-1):
+            return f"(-{args[0]})"
+        if op in ("add", "sub") and b.op == "constant" and b.detail < 0:
+            return f"({args[0]} {'-' if op == 'add' else '+'} {self._code(lift(-b.detail))})"
+        if op == "less" and a.op == "abs" and a not in self._names and b.is_constant(math.inf):
+            return f"{self.library}.isfinite({self._code(a.args[0])})"
+        if op == "less" and a.op == "constant":
+            return f"({args[1]} > {args[0]})"
+        return f"({args[0]} {_OPERATORS[op]} {args[1]})"
+
+    def _plain(self, value: Value, args: list[str]) -> str | None:
+        """Python's own way with single whole numbers, which is clearer and faster than NumPy's."""
+        if value.kind != "whole" or value.axes:
+            return None
+        if value.op == "where":
+            return f"({args[1]} if {args[0]} else {args[2]})"
+        return f"{'int' if value.op == 'whole' else value.op}({', '.join(args)})"
 
     def _sum(self, value: Value) -> str:
         [body], axis = value.args, value.detail
@@ -147,8 +230,11 @@ class JaxPrinter(NumPyPrinter):
 
     library = "jnp"
 
-    def _snapshot(self, load: Value) -> str:
-        return self._code(load)
+    def _snapshot(self, view: Value) -> str:
+        return self._code(view)
+
+    def _plain(self, value: Value, args: list[str]) -> str | None:
+        return None
 
     def _block(self, block: Block, control: str) -> None:
         written = dict.fromkeys(f"s.{each.buffer.name}" for each in walk(block.body) if isinstance(each, Store))

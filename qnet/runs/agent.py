@@ -67,13 +67,11 @@ class Answers(Mapping[str, float]):
 class Agent:
     """`qnet.load` makes one. Nothing is compiled until it first answers."""
 
-    def __init__(
-        self, network: Network, overrides: Mapping[str, Any] | None = None, *, seed: int = 0, horizon: int | None = None
-    ) -> None:
+    def __init__(self, network: Network, overrides: Mapping[str, Any] | None = None, *, seed: int = 0) -> None:
         self.network = network
         self.actions, self.observations, self.signals = dataclasses.astuple(network.symbols)
         self.questions = tuple(question.name for question in network.questions)
-        self._overrides, self._seed, self._horizon = dict(overrides or {}), seed, horizon
+        self._overrides, self._seed = dict(overrides or {}), seed
         self._positions = network.positions
         self._action_codes, self._observation_codes = _codes(self.actions), _codes(self.observations)
         # As in training, a log's actions count once each unless something says how likely they were.
@@ -87,7 +85,7 @@ class Agent:
         Setup(self.network).checked(deep=False)
         from qnet.learners.learner import Learner
 
-        return Learner(self.network, self._seed, steps=self._horizon)
+        return Learner(self.network, self._seed)
 
     @property
     def graph(self) -> "networkx.MultiDiGraph":
@@ -145,8 +143,6 @@ class Agent:
             learn=learn,
         )
         answers._positions, self._under_way = self._positions, not terminal
-        if terminal:
-            answers.array[:] = 0
         return answers
 
     def fit(self, data: Data) -> "Agent":
@@ -188,12 +184,12 @@ class Agent:
         """Write a run folder that `qnet.load` and `qnet predict` open. Saving over an earlier save is atomic."""
         state, folder = self.state(), Path(folder)
         earlier = RUN.read(folder) if overwrite and RUN.manifest(folder).exists() else {}
-        now = {"network": describe(self.network, self._overrides), "plan": None, "horizon": self._horizon}
+        now = {"network": describe(self.network, self._overrides), "plan": None}
         if earlier and earlier | now == earlier:
             write_arrays(weights_path(folder, 0), state)
         else:
             write_arrays(weights_path(RUN.claim(folder, "", overwrite=overwrite), 0), state)
-            store(folder, self.network, self._overrides, plan=None, horizon=self._horizon)
+            store(folder, self.network, self._overrides, plan=None)
         return folder
 
     def state(self) -> Arrays:

@@ -46,8 +46,6 @@ class Run:
     plan: Plan | None
     """None for an agent that was saved from its user's own loop."""
     folder: Path | None
-    horizon: int | None = field(default=None, repr=False)
-    """The number of steps that the learner's step size is scheduled over, if any."""
     scores: tuple[Scores, ...] = ()
     against: Literal["truth", "returns"] | None = None
     steps_per_second: float = math.nan
@@ -107,7 +105,7 @@ class Run:
         """An agent with what one of the runs learned."""
         from qnet.runs.agent import Agent
 
-        agent = Agent(self.network, self.overrides, horizon=self.horizon)
+        agent = Agent(self.network, self.overrides)
         weights = self.weights(run)
         with reading(weights_path(self.folder or Path(), run)):
             agent.restore(weights)
@@ -160,7 +158,7 @@ def open_run(folder: str | Path) -> Run:
     folder = Path(folder)
     network, manifest = reopen(folder)
     with reading(RUN.manifest(folder)):
-        saved, horizon = manifest["plan"], manifest["horizon"]
+        saved = manifest["plan"]
         plan = saved and Plan(**saved | {"score": tuple(saved["score"])})
     results = {}
     if (folder / RESULTS).exists():
@@ -172,4 +170,4 @@ def open_run(folder: str | Path) -> Run:
                 "steps_per_second": float(saved["steps_per_second"] or math.nan),
                 "finished": bool(saved["finished"]),
             }
-    return Run(network, manifest["network"]["set"], plan, folder, horizon, **results)
+    return Run(network, manifest["network"]["set"], plan, folder, **results)

@@ -27,12 +27,10 @@ class Trainer:
         self.steps = planned_steps(setup, steps)
         if setup.log and steps and self.steps != steps:
             self.findings += (Diagnostic("data", f"the log ends after {self.steps:,} steps", severity="note"),)
-        self.horizon = None if setup.log else self.steps
-        """A log's length stays hidden from the learner, so that no prediction depends on what comes after it."""
         self.truth: Truth | None = None
         if setup.network.world:
             self._solve()
-        self._learner = Learner(setup.network, 0, steps=self.horizon)
+        self._learner = Learner(setup.network, 0)
         self._warm_up()
 
     def _solve(self) -> None:

@@ -82,7 +82,6 @@ class Training:
             trainer.setup.overrides,
             self._plan,
             self._folder,
-            trainer.horizon,
             scores=tuple(self._scores[run] for run in sorted(self._scores)),
             against="truth" if trainer.truth else "returns",
             steps_per_second=steps / seconds if steps else math.nan,

@@ -165,7 +165,7 @@ def test_a_changed_future_moves_no_earlier_answer_or_naive_forecast():
     def run(x):
         log, network = open_log({"x": x}, "signals x\noutput question q { target x }")
         chunk = joined(log.chunks(network))
-        return scored(network, chunk, Learner(network, 0, steps=chunk.size).run(chunk, np.arange(chunk.size)))
+        return scored(network, chunk, Learner(network, 0).run(chunk, np.arange(chunk.size)))
 
     before, after = run(X[:200]), run(np.append(X[:150], 1000 * X[150:200]))
     assert_equal(after.recent_answers[:150], before.recent_answers[:150])

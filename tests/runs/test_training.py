@@ -17,7 +17,7 @@ ring, sensors = qnet.Source("ring.qnet", RING), qnet.Source("sensors.qnet", SENS
 def test_rmse_is_the_error_over_the_last_tenth_by_a_direct_count():
     network = qnet.check(ring).network
     chunk, _ = Simulation(network, 4, None, np.arange(0)).advance(2001, np.arange(0))
-    answers = Learner(network, 4, steps=2000).run(chunk, np.arange(2001))
+    answers = Learner(network, 4).run(chunk, np.arange(2001))
     places = np.cumsum(np.append(0, 1 - 2 * chunk.codes[1:, ACTION]))
     moves = [question.name.count("next") - question.name.count("previous") for question in network.questions]
     squares = (answers - ((places[:, None] + moves) % 5 == 0))[1801:] ** 2
