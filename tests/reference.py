@@ -205,7 +205,7 @@ class Learner:
         if t == 0 or not learning:
             self.run(t, t)
             self.traces *= 0
-            return self.answers[t]
+            return self.answers[t] * (event.boundary != TERMINAL)
         self.run(t if learn.rule == "td" else first, t)
         moment = (self.network, self.episodes[t - 1][-1], event, self.answers[t - 1], self.answers[t])
         delta, counts, weight, carry = transition(*moment)
@@ -222,7 +222,7 @@ class Learner:
         self.theta = self.theta + self.step_sizes * self.optimize(direction, self.rows_read(first, t - 1))
         if learn.rule == "td":
             self.run(t, t)
-        return self.answers[t]
+        return self.answers[t] * (event.boundary != TERMINAL)
 
     def gradient_td(self, first, t, phi, delta, counts, rho, links):
         span, w, h = self.model.span, self.w, 1e-5

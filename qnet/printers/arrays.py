@@ -52,7 +52,9 @@ def _wrapped(node: ast.expr, width: int) -> list[str]:
     terms, hole = [], ast.Name("_")
     while True:
         terms.append(ast.unparse(ast.BinOp(hole, node.op, node.right)).removeprefix("_ "))
-        if not all(isinstance(each, ast.BinOp) and isinstance(each.op, ast.Add | ast.Sub) for each in (node, node.left)):
+        if not all(
+            isinstance(each, ast.BinOp) and isinstance(each.op, ast.Add | ast.Sub) for each in (node, node.left)
+        ):
             break
         node = cast(ast.BinOp, node.left)
     first = ast.unparse(ast.BinOp(node.left, node.op, hole)).rsplit(" ", 2)[0]
