@@ -173,7 +173,8 @@ def _surroundings(network: Network) -> Iterator[str]:
         yield f"data {_block(data)}"
     uniform = Behaviour.uniform(len(symbols.actions), len(symbols.observations))
     if not np.array_equal(network.behaviour.act, uniform.act) or not network.behaviour.stop.all():
-        yield f"behaviour {_behaviour(network)}"
+        text = _behaviour(network)
+        yield f"behaviour {_block([text[1:-1]]) if text.startswith('{') else text}"
     if network.allowed:
         yield f"allow {', '.join(sorted(network.allowed))}"
 

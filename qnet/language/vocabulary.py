@@ -34,7 +34,7 @@ class Vocabulary:
         self.signals = {name: Term(leaf("signal", i), SIGNALS) for i, name in enumerate(symbols.signals)}
         is_signal = "reward" in self.signals and not reward_column  # else the built-in name would silently read 0
         self.reward = Signal("reward") if is_signal else Term(leaf("reward"), REWARD)
-        self.namesakes: dict[Value, Value] = {}
+        self.namesakes: dict[Value, str] = {}
         """Answers of questions that have the name of an action, as in `question left { when left … }`."""
         self.spellings = {name: spelled(name) for name in (*self.actions, *self.observations, *self.signals)}
         self.lists: dict[str, list] = {
@@ -93,7 +93,7 @@ class Vocabulary:
 
     def action(self, value: Value) -> int:
         if self.is_action(value):
-            return self.actions[self.namesakes.get(value, value)]
+            return self.actions[self.namesakes[value] if isinstance(value, Term) else value]
         known = f"the actions are {listing(self.spellings[name] for name in self.actions)}" if self.actions else ""
         if isinstance(value, str) and value not in self.spellings:
             raise self.unknown(f"there is no action `{value[:60]}`", nearest(value, self.actions) or known)

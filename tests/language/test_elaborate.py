@@ -6,6 +6,7 @@ import pytest
 from qnet.analysis.checks import check_network
 from qnet.analysis.truth import exact_answers
 from qnet.diagnostics import QnetError, Source
+from qnet.editor.formatter import format_source
 from qnet.graph.expressions import ONE, ZERO, constant, evaluate, leaf, leaves
 from qnet.graph.network import Columns, Symbols
 from qnet.language.elaborate import elaborate, load_source
@@ -38,7 +39,9 @@ def test_examples_have_their_sizes(name, count):
 def test_examples_pass_the_checks_and_survive_expansion(path):
     network = example(path.stem, world=EXAMPLES / "rooms.txt" if path.stem == "any" else None)
     assert [found for found in check_network(network, deep=False) if found.severity == "error"] == []
-    again = network_of(expanded_source(network))
+    expanded = expanded_source(network)
+    assert format_source(Source("", expanded)) == expanded
+    again = network_of(expanded)
     assert [question[:9] for question in again.questions] == [question[:9] for question in network.questions]
     for part in ("symbols", "answers", "learn", "columns", "allowed"):
         assert getattr(again, part) == getattr(network, part)
