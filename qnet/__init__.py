@@ -20,12 +20,15 @@ if TYPE_CHECKING:
     from qnet.api.files import truth as truth
     from qnet.api.live import load as load
     from qnet.api.live import predict as predict
+    from qnet.api.pictures import explore as explore
+    from qnet.api.pictures import report as report
     from qnet.api.sweeps import sweep as sweep
     from qnet.api.training import train as train
     from qnet.diagnostics import Diagnostic as Diagnostic
     from qnet.diagnostics import QnetError as QnetError
     from qnet.diagnostics import Source as Source
     from qnet.learners.learner import Diverged as Diverged
+    from qnet.reports.tour import Tour as Tour
     from qnet.runs.agent import Agent as Agent
     from qnet.runs.agent import Answers as Answers
     from qnet.runs.run import Interrupted as Interrupted
@@ -39,10 +42,12 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "api.files": "Checked ExactAnswers check compile expand explain fmt init render suggest truth",
     "api.live": "load predict",
+    "api.pictures": "explore report",
     "api.sweeps": "sweep",
     "api.training": "train",
     "diagnostics": "Diagnostic QnetError Source",
     "learners.learner": "Diverged",
+    "reports.tour": "Tour",
     "runs.agent": "Agent Answers",
     "runs.run": "Interrupted Run open_run",
     "runs.scores": "Scores",

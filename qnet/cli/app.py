@@ -5,11 +5,12 @@ from typing import Annotated
 from typer import Exit, Option, Typer
 
 import qnet
-from qnet.cli import files, training
+from qnet.cli import files, pictures, training
 
 _COMMANDS = {
     "Understand a network": (files.check, files.render, files.explain, files.truth, files.expand),
     "Learn and predict": (training.train, training.predict, training.sweep, files.compile),
+    "See what was learned": (pictures.report, pictures.explore),
     "Write files": (files.init, files.suggest, files.fmt, files.lsp),
 }
 
