@@ -56,6 +56,13 @@ class Model:
             for event in episode:
                 held.append(np.where(np.isnan(event.signals), held[-1], event.signals))
             dense["signals"] = np.concatenate([held[max(1, len(episode) - k)] for k in range(settings.lags + 1)])
+            if settings.tilings:
+                shifted = (
+                    np.clip(held[-1], 0, 1)[:, None] * settings.tiles + np.arange(settings.tilings) / settings.tilings
+                )
+                dense["tiles"] = np.eye(settings.tiles + 1)[shifted.astype(int)].ravel()
+                if settings.tiles_only:
+                    del dense["signals"]
         return slot, window, dense
 
     def step(self, theta, state, episode):
@@ -73,7 +80,7 @@ class Model:
 
             total = weights("bias", slot) + (0 if window is None else weights("window", window))
             for source, x in (inputs | (dense or {})).items():
-                total = total + (x[..., None] * weights(source, slot)).sum(axis=1)
+                total = total + (x[..., None] * weights(source, None if source == "tiles" else slot)).sum(axis=1)
             return total
 
         def fed(y):
@@ -151,7 +158,7 @@ def _weights(network, question, before, after, read):
         return ratio, ratio
     if all(chance.op != "constant" or chance.value in (0, 1) for chance in question.when):
         return chances[after.action], chances[after.action]
-    return ratio / np.max(chances / act.min(axis=(0, 1))), min(1, ratio)
+    return (ratio / np.max(chances / act.min(axis=(0, 1))),) * 2
 
 
 def links(network, before, after, y, y_next):

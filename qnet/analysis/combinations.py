@@ -39,6 +39,7 @@ def _conflicts(network: Network) -> Iterator[tuple[str, str, str]]:
         "answers.tiles": (answers.tilings > 0, "tile coding", "add `tilings 8`"),
         "learn.block": (rule == "default", "the default rule", f"`{rule}` updates at every step"),
         "learn.decay": (rule == "default", "the default rule", f"`{rule}` keeps its step constant"),
+        "learn.average": (rule == "default", "the default rule", "leave `average` out"),
         "answers.belief": (rule == "default", "the default rule", "leave `belief` out"),
         "learn.correction_step": (rule == "gradient_td", "second weights", "use `learn gradient_td`"),
         "learn.truncation": (

@@ -50,22 +50,23 @@ class LearnSettings:
     """The setting that files spell `lambda` is `lambda_` here."""
 
     rule: Rule = "default"
-    step: float = _setting(0.2, "step size", (0, 1e6))
+    step: float = _setting(0.1, "step size", (0, 1e6))
     decay: float = _setting(30_000.0, "the default rule's step falls as 1/√(1 + t/decay); 0 keeps it", (0, 1e18))
     head_step: float = _setting(1.0, "step size of the head, as a multiple of `step`", (0, 1e6))
     correction_step: float = _setting(0.01, "step size of gradient TD's second weights", (0, 1e6))
     lambda_: float = _setting(1.0, "how far errors travel along continuations and question links", (0, 1))
     truncation: int = _setting(8, "steps that a gradient goes back through", (1, 100_000))
     block: int = _setting(16, "steps between updates", (1, 100_000))
-    ratios: Literal["full", "clipped"] = _setting(
-        "clipped", "weight errors by ρ, or by a multiple of ρ that is at most 1 and carry them by min(1, ρ)"
+    average: bool = _setting(True, "the default rule answers from averaged weights, unless there are signals")
+    ratios: Literal["full", "scaled"] = _setting(
+        "scaled", "weight errors by ρ, or by a multiple of ρ that is at most 1"
     )
     optimizer: Literal["whitened", "sgd", "rmsprop", "adam"] = _setting("whitened", "how a gradient becomes a change")
     loss: Literal["squared", "cross_entropy"] = _setting("cross_entropy", "loss of logistic answers")
 
 
 _PUBLISHED = {"centre": False, "lambda_": 0.0, "truncation": 1, "block": 1, "optimizer": "sgd", "loss": "squared"}
-_PUBLISHED |= {"tiles_only": True, "spare": 0, "fold": 0, "belief": 0}
+_PUBLISHED |= {"tiles_only": True, "spare": 0, "fold": 0, "belief": 0, "average": False}
 _TD_NETWORK = _PUBLISHED | {"weights": "shared", "initial": "zero", "head_gradient": False, "step": 0.5}
 _GVF_NETWORK = _PUBLISHED | {"history": 0, "bits": True, "weights": "action", "initial": "glorot"}
 _GVF_NETWORK |= {"step": 0.1, "ratios": "full", "head_features": False}

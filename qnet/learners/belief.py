@@ -16,8 +16,8 @@ from qnet.learners.setup import Setup
 from qnet.learners.weights import outer, product
 from qnet.learners.whitening import InverseCovariance
 
-_BLOCKS_PER_ROUND = 16
-_NOISE_RATE = 3e-4
+_BLOCKS_PER_ACTION = 4
+_NOISE_RATE = 1e-3
 
 
 class Belief:
@@ -66,35 +66,48 @@ class Belief:
         now[name] = belief = (chances * (1.0 / chances.sum(self.axis))).named(name)
         return belief
 
-    def answer(self, now: Frame) -> None:
+    def mixed_with(self, own: Value, now: Frame) -> Value:
         with self.program.when(now.time.equals(0)):
             self._begin()
         self.program.append("Filter the event into the belief, and mix its answers with the network's.")
         self._filter("quick_belief", self.quick, now)
         now["opinion"] = opinion = product(self._filter("belief", self.steady, now), self.readout[()]).named("opinion")
         trust = clip((self.agreement[()] + 1e-12) / (self.spread[()] + 1e-12), 0.0, 1.0).named("trust")
-        units = self.setup.model.units
-        now["mixture"] = mixture = units.within_range(opinion + trust * (now["activation"] - opinion))
-        now["reported"] = units.answers(mixture, now)
+        now["gap"] = gap = (own - opinion).named("gap")
+        now["mixture"] = mixture = self.setup.model.units.within_range(opinion + trust * gap).named("mixture")
+        return mixture
 
-    def learn_answers(self, now: Frame) -> None:
-        before, transition = now.earlier(), self.setup.transition(now, answers="reported")
-        weight = (transition.weight * transition.counts).named("weight")
-        mixture_error = self.setup.model.units.normalised(transition.error, now).named("mixture_error")
+    def learn(self, now: Frame) -> None:
+        """Once a block."""
+        self.program.append("Move the belief's answers, and the mixture, towards the mixture's λ-returns.")
+        later = self.program.scratch("later_mixture_error", self.setup.model.question)
+        later[()] = 0.0
+        with self.program.loop(self.setup.network.learn.block, "back") as k:
+            self._learn_answers(now.earlier(k), later)
+        self._learn_model(now)
+
+    def _learn_answers(self, after: Frame, later: Buffer) -> None:
+        before, transition = after.earlier(), self.setup.transition(after, answers="reported")
+        weight, lambda_error = (
+            transition.weight,
+            (transition.error + transition.follow(later[()])).named("lambda_error"),
+        )
+        later[()] = weight * lambda_error * self.setup.setting("lambda_")
+        weight, mixture_error = weight * transition.counts, self.setup.model.units.normalised(lambda_error, after)
         error = (weight * (mixture_error + before["mixture"] - before["opinion"])).named("opinion_error")
         self.samples.add((), weight)
         change = (3.0 * error / (self.samples[()] + 300.0)).named("change")
         self.readout.add((), outer(self.whitener.times(before["belief"]).named("direction"), change))
 
         # Least squares, weighted by precision so that a network that has become exact soon has the whole say.
-        gap = before["activation"] - before["opinion"]
-        rate, weighted_gap = 3.0 / (real(now.time) + 3.0), (gap / (self.noise[()] + 1e-10)).named("weighted_gap")
+        gap = before["gap"]
+        rate, weighted_gap = 3.0 / (real(after.time) + 3.0), (gap / (self.noise[()] + 1e-10)).named("weighted_gap")
         self.agreement.add((), rate * (error * weighted_gap - self.agreement[()]))
         self.spread.add((), rate * (weight * gap * weighted_gap - self.spread[()]))
         self.noise.add((), _NOISE_RATE * weight * (mixture_error * mixture_error - self.noise[()]))
 
-    def learn_model(self, now: Frame) -> None:
-        """Once a block: Baum and Welch's backward pass, counting the steps that have enough future behind them."""
+    def _learn_model(self, now: Frame) -> None:
+        """Baum and Welch's backward pass, counting the steps that have enough future behind them."""
         program, learn = self.program, self.setup.network.learn
         program.append("Count the hidden transitions that explain the block.")
         future, rows = program.scratch("future", self.axis), self.axis.at(INPUTS)
@@ -110,7 +123,7 @@ class Belief:
             future[()] = where(frame["first"], 1.0, earlier * per_chance)
         self.whitener.add(now["belief"], now.time // learn.block)
 
-        period = learn.block * _BLOCKS_PER_ROUND
+        period = learn.block * _BLOCKS_PER_ACTION * max(4, self.pair[0].size)
         with program.when((now.time % period).equals(0)):
             quick_rate = (0.5 * elementwise("pow", 1.0 + real(now.time) * 1e-4, -0.35)).named("quick_rate")
             steady_rate = (3.0 / (real(now.time // period) + 2.0)).named("steady_rate")

@@ -92,10 +92,19 @@ class Forecast:
         self._towards("recent", sample, ending, afresh)
         pace = maximum(ending, rate).named("pace")
         smooth = self._towards("smooth", sample, pace, afresh)
-        now["span"] = distance("stray", smooth, self._state("smoother")[()])
+        span = distance("stray", smooth, self._state("smoother")[()])
         self._towards("smoother", smooth, pace, afresh)
         now["per_error"] = 1.0 / (error_size + 1e-6 * absolute(sample) + 1e-30)
 
+        if not self.all_stay:
+            # A level or span that trembled would move every answer, so each moves only when it is well off.
+            kept_level, kept_span = self._state("level")[()], self._state("span")[()]
+            is_off = (maximum(absolute(level - kept_level), absolute(span - kept_span)) > 0.25 * kept_span).named(
+                "is_off"
+            )
+            level = choose(self.stays, level, self._towards("level", level, 0.0, is_off))
+            span = choose(self.stays, span, self._towards("span", span, 0.0, is_off))
+        now["span"] = span
         if self.weights:
             averages = [self._towards(f"over_{steps:g}", sample, 1 / steps, afresh) for steps in _AVERAGING_STEPS]
             slid = sample

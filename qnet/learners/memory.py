@@ -1,5 +1,7 @@
 """What a learner remembers of its last few steps."""
 
+from typing import Literal
+
 from qnet.arrays.program import Buffer, Program
 from qnet.arrays.values import BATCH, Axis, Kind, Operand, Value, known, lift
 
@@ -21,15 +23,18 @@ class Ring:
 class Frame:
     """One step's place in the ring."""
 
-    def __init__(self, ring: Ring, time: Value, replaying: bool = False) -> None:
-        self.ring, self.time, self.replaying = ring, time, replaying
+    def __init__(self, ring: Ring, time: Value, mode: Literal["record", "replay", "pass"] = "record") -> None:
+        self.ring, self.time, self.mode = ring, time, mode
         self.place = (time % ring.places.size).named("place")
 
     def earlier(self, steps: Operand = 1) -> "Frame":
         return Frame(self.ring, self.time - steps)
 
     def replayed(self) -> "Frame":
-        return Frame(self.ring, self.time, replaying=True)
+        return Frame(self.ring, self.time, "replay")
+
+    def unrecorded(self) -> "Frame":
+        return Frame(self.ring, self.time, "pass")
 
     def __getitem__(self, name: str) -> Value:
         return self.ring.buffers[name][self.place].named(f"{name}_then")
@@ -40,7 +45,8 @@ class Frame:
 
     def keep(self, name: str, value: Value) -> Value:
         """Store an activation on the way forward; on a replay, read it back in place of computing it."""
-        if self.replaying:
+        if self.mode == "replay":
             return known(self[name], value)
-        self[name] = value.named(name)
-        return value
+        if self.mode == "record":
+            self[name] = value
+        return value.named(name)

@@ -195,7 +195,7 @@ class _SharedTraces:
         decay, entry = (
             each.expand(setup.model.question).take(self.examples)
             for each in (
-                transition.carry * went_on * earlier.step.after["teaches"] * setup.setting("lambda_"),
+                transition.weight * went_on * earlier.step.after["teaches"] * setup.setting("lambda_"),
                 transition.weight,
             )
         )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qnet.arrays.program import Program
-from qnet.arrays.values import UNITS, Axis, Value, is_finite, join, lift, minimum, where
+from qnet.arrays.values import UNITS, Axis, Value, is_finite, join, where
 from qnet.graph.expressions import ONE, ZERO, Expr, apply, constant, leaf
 from qnet.graph.network import Network
 from qnet.learners.columns import Column, Lowering, Step, gather, is_complete
@@ -110,25 +110,15 @@ class Transition:
         return where(self._usable, self.step.after["teaches"], 0.0)
 
     @cached_property
-    def _weights(self) -> tuple[Value, Value]:
-        weight, carry = (each * self.step.after["teaches"] for each in self.questions.conditions(self.step))
-        return weight.named("weight"), carry.named("carry")
-
-    @property
     def weight(self) -> Value:
-        """How much each error counts: ρ, or a fixed multiple of it."""
-        return self._weights[0]
-
-    @property
-    def carry(self) -> Value:
-        """How much of each error passes on to earlier predictions."""
-        return self._weights[1]
+        """How much each error counts, and how much of it passes on to earlier predictions: ρ, or a multiple of it."""
+        return (self.questions.conditions(self.step) * self.step.after["teaches"]).named("weight")
 
 
 class _Conditions:
     """Importance weights.
 
-    With `ratios clipped`, a condition that names one action weighs 1 when it is met, whatever the behaviour, since
+    With `ratios scaled`, a condition that names one action weighs 1 when it is met, whatever the behaviour, since
     weights may depend on the situation. A stochastic one needs ρ, scaled so that the declared behaviour gives at
     most 1.
     """
@@ -136,17 +126,17 @@ class _Conditions:
     def __init__(self, program: Program, network: Network, lowering: Lowering, axis: Axis) -> None:
         policies = [question.when for question in network.questions]
         distinct = dict.fromkeys(policies)
-        self.clipped = network.learn.ratios == "clipped"
+        scaled = network.learn.ratios == "scaled"
 
         def per_question(of_policy: dict) -> list:
             return [of_policy[policy] for policy in policies]
 
         self.chance = lowering.column("condition", per_question({each: _chance(each) for each in distinct}), axis)
-        exempt = {each: each is None or (self.clipped and all(map(_is_certain, each))) for each in distinct}
+        exempt = {each: each is None or (scaled and all(map(_is_certain, each))) for each in distinct}
         self.exempt = program.vector("needs_no_ratio", np.array(per_question(exempt), float), axis)
         act = network.behaviour.act
         rarest = np.where(act > 0, act, 1.0).min(axis=(0, 1))
-        bounds = {each: 1.0 if exempt[each] or not self.clipped else _largest_ratio(each, rarest) for each in distinct}
+        bounds = {each: 1.0 if exempt[each] or not scaled else _largest_ratio(each, rarest) for each in distinct}
         self.inverse_bound = program.vector("inverse_bound", 1 / np.array(per_question(bounds)), axis)
 
         # A mode that never takes one of a condition's actions would show only the others, which no ratio can mend.
@@ -156,15 +146,14 @@ class _Conditions:
             if any(mass != ZERO for mass in missed.values()):
                 self.uncovered.append((mode, lowering.column("uncovered", per_question(missed), axis)))
 
-    def __call__(self, step: Step) -> tuple[Value, Value]:
+    def __call__(self, step: Step) -> Value:
         chance = finite_or_zero(self.chance(step)).named("condition")
         for mode, uncovered in self.uncovered:
             chance = where(step.after["mode"].equals(mode), where(uncovered(step).equals(0.0), chance, 0.0), chance)
         if self.exempt.is_constant(1):
-            return chance, chance
+            return chance
         ratio = chance / step.after["probability"]
-        ratio = (ratio if self.exempt.is_constant(0) else where(self.exempt, chance, ratio)).named("ratio")
-        return (ratio * self.inverse_bound, minimum(ratio, lift(1.0))) if self.clipped else (ratio, ratio)
+        return (ratio if self.exempt.is_constant(0) else where(self.exempt, chance, ratio)) * self.inverse_bound
 
 
 def _chance(policy: Policy) -> Expr:

@@ -2,7 +2,7 @@
 
 With J_ij(t) = ∂target_i/∂y_j on the transition out of t, question j's trace and the update are
 
-    Z_j(t) = weight_j(t) · ∇y_j(t) + λ · carry_j(t) · Σ_i J_ij(t − 1) · Z_i(t − 1),        Δw = Σ_j δ_j(t) · Z_j(t).
+    Z_j(t) = weight_j(t) · ∇y_j(t) + λ · weight_j(t) · Σ_i J_ij(t − 1) · Z_i(t − 1),        Δw = Σ_j δ_j(t) · Z_j(t).
 
 On a lone GVF this is e ← ρ(γλe + ∇y); on a chain it is Tanner and Sutton's (2005) TD(λ) network.
 """
@@ -42,7 +42,7 @@ def learn_from_last_transition(setup: Setup, credit: Credit, sink: Sink, skipped
     coefficients = setup.transition(earlier).coefficients() * (setup.setting("lambda_") * earlier["teaches"])
     coefficients.named("decay_by_link")
     for group in groups:
-        group.carry(transition.carry.expand(setup.model.question), coefficients)
+        group.carry(transition.weight.expand(setup.model.question), coefficients)
         credit(setup.seeds(transition.weight * group.selector), group.add)
     for group in groups:
         group.spend(transition.error, sink)

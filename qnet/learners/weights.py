@@ -89,7 +89,7 @@ class Layer:
             initial = self._initial(source) if source else 0
             buffer = self.store.program.buffer(f"weights_{name}_to_{self.name}", *axes, initial=initial)
             self.buffers[name], self.store.weights[buffer] = buffer, Weights(buffer, row.axis if row else None, self)
-        return self.buffers[name][row.number if row else ()]
+        return self.store.substitutes.get(self.buffers[name], self.buffers[name])[row.number if row else ()]
 
     def _initial(self, source: Axis) -> Random | float:
         scheme = self.store.initial if self.units.name in ("state", "output") else self.store.free_initial
@@ -108,6 +108,14 @@ class WeightStore:
         self.weights: dict[Buffer, Weights] = {}
         self.layers: dict[str, Layer] = {}
         self.uses: list[Use] = []
+        self.substitutes: Mapping[Buffer, Buffer] = {}
+
+    @contextmanager
+    def reading(self, substitutes: Mapping[Buffer, Buffer]) -> Iterator[None]:
+        """Within the block, layers read other buffers in place of their weights."""
+        self.substitutes = substitutes
+        yield
+        self.substitutes = {}
 
     def layer(self, name: str, units: Axis, in_head: bool = False) -> Layer:
         return self.layers.setdefault(name, Layer(self, name, units, in_head))

@@ -27,6 +27,7 @@ _RIDGE = 0.01
 # Past this, and past the number of units, whitening would cost more than the layer itself.
 _MOST_INPUTS_ALWAYS_WHITENED = 512
 _DAMPING = 3.0
+_EPSILON = 0.01
 _BIAS_SHARE = 0.5
 
 
@@ -100,7 +101,7 @@ class _WhitenedLayer:
         with self.program.when(self.touched[slot]):
             self.touches[slot] = touches = self.touches[slot] + 1.0
             self.square.add(slot, (self.block_square[slot] - self.square[slot]) * maximum(1.0 / touches, _SQUARE_RATE))
-            self.rates[slot] = step / (sqrt(self.square[slot]) + 1e-4)
+            self.rates[slot] = step / (sqrt(self.square[slot]) + _EPSILON)
             self.block_square[slot], self.touched[slot] = 0.0, 0
 
         change = (self.rates[slot] * frame[f"gradient_of_{self.layer.name}"]).named("change")

@@ -2,10 +2,11 @@
 
 Each error is that of the λ-return along continuations and question links, cut off at the end of the block:
 
-    e_i(t) = δ_i(t) + λ · Σ_j ∂target_i/∂y_j · carry_j(t + 1) · e_j(t + 1).
+    e_i(t) = δ_i(t) + λ · Σ_j ∂target_i/∂y_j · weight_j(t + 1) · e_j(t + 1).
 """
 
 from qnet.arrays.values import Value, minimum, where
+from qnet.learners.averaging import Averaged
 from qnet.learners.belief import Belief
 from qnet.learners.credit import Seeds, back_through_time
 from qnet.learners.forecast import Forecast
@@ -15,30 +16,34 @@ from qnet.learners.setup import Setup
 from qnet.learners.whitening import Whitened
 
 # What the answer network adds to a signal's own forecast is mostly noise, which a full step would chase.
-_SHARE_WITH_SIGNALS = 0.2
+_SHARE_WITH_SIGNALS = 0.4
 
 
 def default(setup: Setup) -> None:
     model, now, program, network = setup.model, setup.now, setup.model.program, setup.network
     forecast = Forecast(setup) if model.units.adaptive.any() else None
-    sees_symbols_alone = len(network.symbols.observations) > 1 and not network.symbols.signals
-    belief = Belief(setup) if network.answers.belief and sees_symbols_alone else None
+    # Both of these take the world to stay the same, which signals seldom do.
+    averages = network.learn.average and not network.symbols.signals
+    believes = network.answers.belief and not network.symbols.signals and len(network.symbols.observations) > 1
 
     if forecast:
         forecast.record(now)
     program.append("Answer the new event.")
-    model.advance(now)
+    activation = model.advance(now)["activation"]
     whitened = Whitened(model, now) if network.learn.optimizer == "whitened" else None
+    averaged, belief = Averaged(model) if averages else None, Belief(setup) if believes else None
+    if averaged:
+        activation = averaged.activation(now)
     if belief:
-        belief.answer(now)
+        activation = belief.mixed_with(activation, now)
+    now["reported"] = model.units.answers(activation, now)
 
-    with program.when(where(now.time, setup.learning, 0)):
+    with program.when(where(now.time % network.learn.block, 0, where(now.time, setup.learning, 0))):
+        _learn_block(setup, whitened, forecast)
+        if averaged:
+            averaged.follow(now, network.learn.block)
         if belief:
-            belief.learn_answers(now)
-        with program.when((now.time % network.learn.block).equals(0)):
-            _learn_block(setup, whitened, forecast)
-            if belief:
-                belief.learn_model(now)
+            belief.learn(now)
 
 
 def _learn_block(setup: Setup, whitened: Whitened | None, forecast: Forecast | None) -> None:
@@ -53,7 +58,7 @@ def _learn_block(setup: Setup, whitened: Whitened | None, forecast: Forecast | N
     def seeds(frame: Frame, k: Value) -> Seeds:
         transition = setup.transition(frame.earlier(-1))
         error = (where(k < learn.block, transition.error, 0.0) + transition.follow(later[()])).named("lambda_error")
-        later[()] = transition.carry * error * setup.setting("lambda_")
+        later[()] = transition.weight * error * setup.setting("lambda_")
         seeded = setup.seeds(transition.weight * error, transition.step.after)
         if forecast:
             [normalised] = seeded.values()

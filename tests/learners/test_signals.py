@@ -1,0 +1,84 @@
+"""The default learner on real-valued signals."""
+
+import numpy as np
+import pytest
+
+from qnet.diagnostics import Source
+from qnet.experience.chunk import BOUNDARY, FIRST, SIGNALS, Chunk
+from qnet.language.elaborate import elaborate
+from qnet.learners.build import standalone_source
+from qnet.learners.learner import Learner
+
+TEXT = """
+signals x, y
+question soon { after 2; target y }
+output question level[s in signals] { cumulant 0.2 * s; discount 0.8 }
+output question later { after 4; target x }
+answers { lags 2 }
+"""
+NETWORK = elaborate(Source("waves.qnet", TEXT))
+LEVEL_X, LEVEL_Y, LATER = (NETWORK.positions[name] for name in ("level[x]", "level[y]", "later"))
+
+
+def waves(rows):
+    time, noise = np.arange(rows), np.random.default_rng(0).normal(size=(rows, 2))
+    return np.column_stack([np.sin(time / 3), np.cos(time / 7)]) + 0.01 * noise
+
+
+def events(signals):
+    chunk = Chunk.blank(len(signals), 2)
+    chunk.values[:, SIGNALS:] = signals
+    return chunk
+
+
+def answers(chunk, learner=None, **options):
+    return (learner or Learner(NETWORK, 0)).run(chunk, np.arange(chunk.size), **options)
+
+
+def test_a_wave_is_predicted_far_better_than_by_staying_put():
+    signals = waves(20_000)
+    predicted, actual = answers(events(signals))[-1004:-4, LATER], signals[-1000:, 0]
+    assert np.std(predicted - actual) < 0.1 * np.std(signals[-1004:-4, 0] - actual)
+
+
+def test_answers_come_back_in_the_users_units():
+    signals = waves(3000)
+    plain, raw = answers(events(signals)), answers(events(signals * [5000, 1e-4] + [20_000, 0]))
+    np.testing.assert_allclose((raw[-500:, LEVEL_X] - 20_000) / 5000, plain[-500:, LEVEL_X], atol=0.03)
+    np.testing.assert_allclose(raw[-500:, LEVEL_Y] / 1e-4, plain[-500:, LEVEL_Y], atol=0.03)
+
+
+def test_missing_values_poison_nothing_and_withhold_only_their_own_questions():
+    signals = waves(4000)
+    signals[:, 1] = np.nan
+    signals[::50, 0] = np.nan
+    learner = Learner(NETWORK, 0)
+    found = answers(events(signals), learner)
+    kept = {name: array for name, array in learner.state().items() if name != "recent_signals"}
+    assert all(np.isfinite(array).all() for array in kept.values())
+    assert not found[:, LEVEL_Y].any()
+    assert np.nanstd(found[-504:-4, LATER] - signals[-500:, 0]) < 0.3
+
+
+def test_nothing_crosses_an_episode_boundary():
+    trained = Learner(NETWORK, 0)
+    answers(events(waves(1000)), trained)
+    found = []
+    for before in (waves(50), 3 - waves(50)):
+        learner, chunk = trained.fresh(0), events(np.vstack([before, waves(30)]))
+        learner.restore(trained.state())
+        chunk.codes[50, BOUNDARY] = FIRST
+        found.append(answers(chunk, learner, learn=False))
+    assert not np.allclose(found[0][49], found[1][49])
+    np.testing.assert_array_equal(found[0][50:], found[1][50:])
+
+
+@pytest.mark.parametrize("extra", ["", "; tilings 4; cell gru; hidden 3"])
+def test_the_kernel_agrees_with_the_numpy_module(extra):
+    text = TEXT.replace("lags 2", f"lags 2{extra}") + "output question wait { cumulant y; until x > 0.9 }"
+    network, signals, module = elaborate(Source("waves.qnet", text)), waves(200).astype(np.float32), {}
+    signals[[20, 21, 90], [0, 1, 1]] = np.nan
+    exec(standalone_source(network), module)
+    state = module["initialise"](dtype=np.float64)
+    expected = [module["step"](state, signals=row) for row in signals]
+    np.testing.assert_allclose(answers(events(signals), Learner(network, 0)), expected, rtol=1e-2, atol=1e-2)
