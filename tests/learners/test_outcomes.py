@@ -1,5 +1,7 @@
 """What the published rules are known to learn, and to fail at."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from reference_runs import Event, as_chunk, module, network
@@ -31,17 +33,22 @@ def test_td_solves_the_cycle(remedy):
     assert rmse(network(CYCLE, rule="td", **remedy), 200_000) < 0.01
 
 
+def test_two_chains_on_the_ring_need_two_steps_of_gradient():
+    text = (Path(__file__).parents[2] / "examples" / "ring_chains.qnet").read_text(encoding="utf-8")
+    assert rmse(network(text, truncation=1), 100_000) > 0.2
+    assert rmse(network(text), 100_000) < 0.05
+
+
 @pytest.mark.parametrize(
     ("behaviour", "settings"),
     [
-        ("{next: 0.8, previous: 0.2}", {"ratios": "clipped", "lambda_": 0.6}),
+        ("{next: 0.8, previous: 0.2}", {"ratios": "scaled", "lambda_": 0.6}),
         ("if on then {next: 0.2, previous: 0.8} else {next: 0.7, previous: 0.3}", {"ratios": "full", "lambda_": 0.6}),
-        ("{next until on: 0.3, {next: 0.6, previous: 0.4}: 0.7}", {"ratios": "clipped"}),
+        ("{next until on: 0.3, {next: 0.6, previous: 0.4}: 0.7}", {"ratios": "scaled"}),
         ("{next until on: 0.3, {next: 0.6, previous: 0.4}: 0.7}", {"ratios": "full"}),
     ],
 )
 def test_stochastic_conditions_converge_whatever_the_behaviour(behaviour, settings):
-    """On a ring of three, two steps of history name the state after most moves, and four after nearly all."""
     text = f"""world ring(3)
     behaviour {behaviour}
     question sees[a in actions] {{ when a; target on }}

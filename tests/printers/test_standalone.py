@@ -57,6 +57,12 @@ def test_saving_and_loading_change_no_bit(rule, tmp_path):
         module(network("chains", rule=rule)).load(tmp_path / "saved.npz")
 
 
+def test_a_later_format_is_refused(tmp_path):
+    np.savez(tmp_path / "later.npz", format_version=2)
+    with pytest.raises(ValueError, match="another format"):
+        module(network(RING)).load(tmp_path / "later.npz")
+
+
 def test_it_loads_the_weights_of_a_run(tmp_path):
     (tmp_path / "ring.qnet").write_text(RING + "\nanswers { history 2 }")
     trained = qnet.train(tmp_path / "ring.qnet", steps=20_000, out=tmp_path / "run")
