@@ -120,7 +120,7 @@ class Model:
 
 
 def transition(network, before, after, y, y_next):
-    """Each question's δ, whether it counts, its weight, and how much of it is carried to earlier steps."""
+    """Each question's δ, whether it counts, and its importance weight."""
     y_next = y_next * (after.boundary != TERMINAL)
 
     def read(leaf):
@@ -139,26 +139,26 @@ def transition(network, before, after, y, y_next):
         target = c + (beta * z if beta != 0 else 0) + ((1 - beta) * gamma * y_next[i] if beta != 1 else 0)
         error = (target - y[i], 1) if np.isfinite(target) else (0, 0)
         teaches = after.boundary != FIRST and after.probability != 0
-        rows.append((*error, *_weights(network, question, before, after, read)) if teaches else (0, 0, 0, 0))
+        rows.append((*error, _weight(network, question, before, after, read)) if teaches else (0, 0, 0))
     return np.array(rows, float).T
 
 
-def _weights(network, question, before, after, read):
+def _weight(network, question, before, after, read):
     if question.when is None:
-        return 1, 1
+        return 1
     chances = [float(evaluate(chance, read)) for chance in question.when]
     if after.action < 0 or np.isnan(chances[after.action]):
-        return 0, 0
+        return 0
     act = network.behaviour.act
     behaviour = (
         after.probability if after.probability > 0 else act[after.mode, max(before.observation, 0), after.action]
     )
     ratio = chances[after.action] / behaviour
     if network.learn.ratios == "full":
-        return ratio, ratio
+        return ratio
     if all(chance.op != "constant" or chance.value in (0, 1) for chance in question.when):
-        return chances[after.action], chances[after.action]
-    return (ratio / np.max(chances / act.min(axis=(0, 1))),) * 2
+        return chances[after.action]
+    return ratio / np.max(chances / act.min(axis=(0, 1)))
 
 
 def links(network, before, after, y, y_next):
@@ -215,7 +215,7 @@ class Learner:
             return self.answers[t] * (event.boundary != TERMINAL)
         self.run(t if learn.rule == "td" else first, t)
         moment = (self.network, self.episodes[t - 1][-1], event, self.answers[t - 1], self.answers[t])
-        delta, counts, weight, carry = transition(*moment)
+        delta, counts, weight = transition(*moment)
         phi = self.gradients(first, t - 1, self.theta)
         if learn.rule == "gradient_td":
             direction = self.gradient_td(
@@ -223,7 +223,7 @@ class Learner:
             )
         else:
             inherited = learn.lambda_ * self.links.T @ self.traces
-            self.traces = (weight / self.model.span)[:, None] * phi + carry[:, None] * inherited
+            self.traces = weight[:, None] * (phi / self.model.span[:, None] + inherited)
             self.links = links(*moment) if learn.lambda_ else self.links
             direction = delta @ self.traces
         self.theta = self.theta + self.step_sizes * self.optimize(direction, self.rows_read(first, t - 1))
@@ -268,8 +268,8 @@ def forward_view(network, weights, events, truncation):
     total, later = 0, np.zeros(len(network.questions))
     for t in reversed(range(len(events) - 1)):
         moment = (network, events[t], events[t + 1], learner.answers[t], learner.answers[t + 1])
-        delta, _, weight, carry = transition(*moment)
+        delta, _, weight = transition(*moment)
         error = delta + network.learn.lambda_ * links(*moment) @ later
         total += (weight * error / learner.model.span) @ learner.gradients(max(0, t + 1 - truncation), t, learner.theta)
-        later = carry * error
+        later = weight * error
     return total
