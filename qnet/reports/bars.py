@@ -25,6 +25,7 @@ _PAINTS = {"orange": "#f28e1c", "yellow": "#f2d00f", "red": "#d62728", "blue": "
 Route = tuple[int, ...]
 Place = tuple[int, int]
 """A row and a column, in half cells: a cell has two even numbers, and a side of a cell has one odd."""
+Leap = tuple[Place, Place]
 
 
 class Reading(NamedTuple):
@@ -41,8 +42,10 @@ class Bar(NamedTuple):
     readings: tuple[Reading, ...]
     paints: tuple[str, ...]
     """The colour of each reading's walls."""
-    leaps: tuple[tuple[Place, Place], ...]
+    leaps: tuple[Leap, ...]
     """The stretches of unknown length on the way."""
+    through: frozenset[Place]
+    """Where a wall would block one of the single steps on the way."""
 
     @property
     def upright(self) -> bool:
@@ -91,14 +94,20 @@ def wall_bars(network: Network) -> list[Bar]:
     far = 2 * (2 + max(map(strides, asked), default=0))
     bars: dict[Place, Bar] = {}
     for route in sorted(asked, key=lambda route: (route.count(LEAP), strides(route), len(route), route)):
-        place, leaps = _follow(route, turns, far)
+        place, leaps, through = _follow(route, turns, far)
         if place and place not in bars:
             # A question about one colour says more than one about several.
             fewest = min(len(reading.walls) for reading in asked[route])
             readings = tuple(reading for reading in asked[route] if len(reading.walls) == fewest)
             paints = (paint(world.observations[min(r.walls)]) if fewest == 1 else INK for r in readings)
-            bars[place] = Bar(place, route, readings, tuple(paints), leaps)
+            bars[place] = Bar(place, route, readings, tuple(paints), leaps, through)
     return list(bars.values())
+
+
+def behind_walls(bars: list[Bar], answers: NDArray[Any]) -> list[bool]:
+    """Whether the same answers put a wall on the way to each bar, which then tells of some other place."""
+    walls = {bar.place for bar in bars if bar.likeliest(answers)[1] > 0.5}
+    return [not walls.isdisjoint(bar.through) for bar in bars]
 
 
 def extent(bars: list[Bar]) -> tuple[int, int, int, int]:
@@ -107,10 +116,10 @@ def extent(bars: list[Bar]) -> tuple[int, int, int, int]:
     return (min(rows) - 1) | 1, (min(columns) - 1) | 1, max(rows) | 1, max(columns) | 1
 
 
-def _follow(route: Route, turns: list[int], far: int) -> tuple[Place | None, tuple[tuple[Place, Place], ...]]:
-    """The place that a route ends up facing, or None if it came through there, and its leaps, which go to `far`."""
+def _follow(route: Route, turns: list[int], far: int) -> tuple[Place | None, tuple[Leap, ...], frozenset[Place]]:
+    """The place that a route ends up facing, or None if it came through there, and its way. Leaps go to `far`."""
     row = column = heading = 0
-    crossed, leaps = set(), []
+    crossed, leaps = {}, []
     for action in route:
         if action != LEAP and turns[action]:
             heading = (heading + turns[action]) % 4
@@ -118,13 +127,14 @@ def _follow(route: Route, turns: list[int], far: int) -> tuple[Place | None, tup
         (down, right), began = STRIDES[heading].tolist(), (row, column)
         for _ in range(far if action == LEAP else 1):
             if row * down + column * right < far:
-                crossed.add((row + down, column + right))
+                crossed[row + down, column + right] = action
                 row, column = row + 2 * down, column + 2 * right
         if action == LEAP:
             leaps.append((began, (row, column)))
     down, right = STRIDES[heading].tolist()
     place = row + down, column + right
-    return None if place in crossed else place, tuple(leaps)
+    through = frozenset(side for side, action in crossed.items() if action != LEAP)
+    return None if place in crossed else place, tuple(leaps), through
 
 
 class _Meanings:

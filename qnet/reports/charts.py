@@ -54,7 +54,7 @@ class _Axis(NamedTuple):
         slack = 1e-9 * (self.high - self.low)
         inside = (at >= self.low - slack) & (at <= self.high + slack)
         shares = self.share(values)
-        return [Tick(round(100 * shares[k], 2), labels[k].replace("-", "−")) for k in np.flatnonzero(inside)]
+        return [Tick(round(100 * shares[k], 2), labels[k].replace("-", "−")) for k in np.flatnonzero(inside).tolist()]
 
 
 def chart(series: Sequence[Series], *, errors: bool = False) -> Chart | None:
@@ -91,8 +91,8 @@ def _upward(values: NDArray[Any], errors: bool) -> tuple[_Axis, list[Tick]]:
     # Answers that barely move are not magnified until their rounding looks like error.
     margin = max(0.06 * (high - low), 0.002 * abs(high)) or 0.5
     axis = _Axis(0, high + margin) if errors else _Axis(low - margin, high + margin)
-    marks = MaxNLocator(5 if errors else 3, steps=[1, 2, 5, 10]).tick_values(axis.low, axis.high)
-    return axis, axis.ticks(marks, [f"{mark + 0:g}" for mark in marks])
+    rounded = MaxNLocator(5 if errors else 3, steps=[1, 2, 5, 10]).tick_values(axis.low, axis.high)
+    return axis, axis.ticks(rounded, [f"{mark + 0:g}" for mark in rounded])
 
 
 def _path(x: NDArray[np.float64], y: NDArray[np.float64]) -> str:

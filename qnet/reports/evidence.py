@@ -19,8 +19,8 @@ from qnet.runs.scores import Scores, Table, scored_questions
 from qnet.runs.setup import Setup
 from qnet.runs.stored import weights_path
 
-WORST, PANELS, SHOWN_STEPS = 10, 6, 100
-_MEASURED_STEPS, _MEASURED_ANSWERS = 2000, 4_000_000
+WORST, PANELS, SHOWN_STEPS = 10, 6, 60
+_STRETCHES, _MOST_ANSWERS = 30, 4_000_000
 
 
 class Spread(NamedTuple):
@@ -126,8 +126,10 @@ class Evidence:
         for rank in sorted({*range(PANELS // 2), *later} & {*range(count)}):
             at = self.network.positions[name := self.ranked[rank]]
             remark = {count - 1: "the best", 0: "the worst"}.get(rank, f"rank {rank + 1:,} from the worst")
-            styles = {"truth": exact, "learned": answers}
-            lines = [Series(edges, values[:SHOWN_STEPS, at].repeat(2), style) for style, values in styles.items()]
+            # Chosen by the truth alone, so that a rare event shows and the agent is neither flattered nor shamed.
+            first = SHOWN_STEPS * int(exact[:, at].reshape(-1, SHOWN_STEPS).var(axis=1).argmax())
+            styles = {"truth": exact[first:, at], "learned": answers[first:, at].astype(float)}
+            lines = [Series(first + edges, values[:SHOWN_STEPS].repeat(2), style) for style, values in styles.items()]
             drawn.append((name, remark if count > 1 else "", lines))
         return drawn
 
@@ -148,14 +150,14 @@ class Evidence:
         return Asked(name, meaning, self.errors[name], naive)
 
     def _replay(self) -> tuple[NDArray[np.float32], NDArray[np.float64]] | None:
-        """The frozen agent's answers and the exact ones, [step, question]: for longer if they must give errors too."""
-        affordable = min(_MEASURED_STEPS, _MEASURED_ANSWERS // len(self.network.questions))
+        """The frozen agent's answers and the exact ones, [step, question], as the behaviour leads it."""
+        stretches = min(_STRETCHES, 1 + _MOST_ANSWERS // (SHOWN_STEPS * len(self.network.questions)))
         number = self.seed - self.run.plan.seed if self.run.plan and self.seed is not None else 0
         try:
             tour = Tour(self.run, number)
             if tour.frames[0].exact is None:
                 return None
-            frames = [tour.act() for _ in range(SHOWN_STEPS if self.run.scores else max(SHOWN_STEPS, affordable))]
+            frames = [tour.act() for _ in range(stretches * SHOWN_STEPS)]
         except QnetError as error:
             self.notes.append(f"Its predictions cannot be replayed: {error.diagnostics[0].message}.")
             return None
@@ -187,7 +189,7 @@ def _from_checkpoints(run: Run) -> Run:
             if trainer:
                 trial: Trial = trainer.trial(seed)
             else:
-                learner, scored = Learner(network, seed, steps=run.horizon), scored_questions(network, plan.score)
+                learner, scored = Learner(network, seed), scored_questions(network, plan.score)
                 trial = TrialAgainstReturns(network, learner, seed, plan.steps, scored, Recording(lambda _: iter(())))
             with reading(path):
                 trial.restore(run.weights(number))

@@ -99,7 +99,7 @@ def _curves(entries: list[Entry], against: str) -> Curves | None:
     shown = [entry for entry in entries if entry.evidence.against == against and entry.evidence.run.scores]
     # The naive forecasts depend on the data and the questions alone.
     naive = _NAIVE if against == "returns" and len(set(map(_task, shown))) == 1 else {}
-    longest = max(shown, key=lambda entry: entry.evidence.run.scores[0].steps, default=None)
+    longest = max(shown, key=lambda entry: max(scores.steps for scores in entry.evidence.run.scores), default=None)
     series = [longest.evidence.curve(column, column, band=False) for column in naive if longest]
     found = chart(series + [entry.evidence.curve("rmse", entry.style) for entry in shown], errors=True)
     return found and Curves(against, shown, naive, found)

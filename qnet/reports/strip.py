@@ -16,16 +16,17 @@ from numpy.typing import NDArray
 
 from qnet.diagnostics import fault
 from qnet.files import replacing
-from qnet.reports.bars import Bar, extent, paint, sights
+from qnet.reports.bars import Bar, behind_walls, extent, paint, sights
 from qnet.reports.tour import Frame, Tour
 from qnet.worlds.world import STRIDES, Layout, World
 
 FORMATS = (".png", ".svg", ".pdf")
 USUAL_STEPS, MOST_STEPS = 8, 40
 
-_AGENT, _BLOCK, _GROUND, _OUTLINE, _TRAIL = "#1f6fb2", "#3a4450", "#e6eef7", "#6b7785", "#8db8de"
+_AGENT, _BLOCK, _GROUND, _OUTLINE, _TRAIL = "#7a3fb5", "#3a4450", "#dce7f3", "#6b7785", "#c9b0e4"
 _PANEL_INCHES, _LEFT_INCHES, _TOP_INCHES, _GAP_INCHES = 2.0, 0.4, 0.55, 0.12
 _MOST_TRACES, _TRAIL_STEPS = 8, 30
+_BEHIND_WALLS = 0.45
 
 
 def strip(tour: Tour, at: Sequence[int] | None = None, *, exact: bool = True) -> Figure:
@@ -74,7 +75,7 @@ def traces(tour: Tour, frames: Sequence[Frame]) -> Figure:
         if exact := [frame.exact[position] for frame in frames if frame.exact is not None]:
             axes.step(steps, exact, where="mid", color="#c3c9d1", lw=3, label="exact")
         predicted = [frame.answers[position] for frame in frames]
-        axes.step(steps, predicted, where="mid", color=_AGENT, lw=1, marker=marker, label="predicted")
+        axes.step(steps, predicted, where="mid", color="#1f6fb2", lw=1, marker=marker, label="predicted")
         axes.set_title(name[:100], loc="left", fontsize="medium", parse_math=False)
         axes.spines[["top", "right"]].set_visible(False)
     panels[-1].set_xlabel("step")
@@ -116,7 +117,7 @@ def _draw_world(axes: Axes, world: World, layout: Layout, trail: list[int]) -> N
         axes.add_collection(PolyCollection(list(faces), facecolors=paints, lw=0))
     else:
         corners = [(-0.5, -0.5), (columns - 0.5, -0.5), (columns - 0.5, rows - 0.5), (-0.5, rows - 0.5)]
-        axes.add_patch(Polygon(corners, fill=False, color=_BLOCK, lw=2.5, joinstyle="miter"))
+        axes.add_patch(Polygon(corners, fill=False, color=_BLOCK, lw=2.5, joinstyle="miter", zorder=3))
     axes.plot(*layout.position[trail].T[::-1], color=_TRAIL, lw=2, solid_capstyle="round")
     size = 0.36 * max(1, max(rows, columns) / 20)
     _draw_agent(axes, layout.position[trail[-1]], int(layout.heading[trail[-1]]), size)
@@ -130,6 +131,8 @@ def _draw_bars(axes: Axes, bars: list[Bar], answers: NDArray[Any]) -> None:
     axes.add_collection(LineCollection(dashes, colors=_OUTLINE, lw=0.7, linestyles=":", zorder=1))
     places = np.array([bar.place for bar in bars]).reshape(-1, 2)
     shapes = _rectangles(places, np.array([bar.upright for bar in bars], bool), 1.5, 0.44)
+    hidden, middles = np.array(behind_walls(bars, answers), bool), places[:, None, ::-1]
+    shapes[hidden] = (middles + _BEHIND_WALLS * (shapes - middles))[hidden]
     colours = [bar.colour(answers) for bar in bars]
     axes.add_collection(PolyCollection(list(shapes), facecolors=colours, edgecolors=_OUTLINE, lw=0.4))
     _draw_agent(axes, np.zeros(2), 0, 0.55)

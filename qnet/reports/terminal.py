@@ -9,7 +9,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from qnet.reports.bars import INK, Bar, extent, paint, sights
+from qnet.reports.bars import INK, Bar, Place, behind_walls, extent, paint, sights
 from qnet.reports.tour import Frame, Tour
 from qnet.worlds.world import STRIDES, Layout, World
 
@@ -97,22 +97,21 @@ def _world(world: World, layout: Layout, state: int) -> list[Text]:
 
 
 def _own_map(tour: Tour, answers: NDArray[Any], coloured: bool) -> list[Text]:
-    marks = {}
+    marks: dict[Place, tuple[str, str]] = {}
     for start, end in {leap for bar in tour.bars for leap in bar.leaps}:
         (top, bottom), (left, right) = sorted((start[0], end[0])), sorted((start[1], end[1]))
         dots = ((r, c) for r in range(top, bottom + 1, 2) for c in range(left, right + 1, 2))
         marks |= dict.fromkeys(dots, (" . ", "#d7e4f0" if coloured else ""))
-    for bar in tour.bars:
-        solid = "┃" if bar.upright else "━━━"
-        marks[bar.place] = (solid, f"bold {bar.colour(answers)}") if coloured else (_stroke(tour, bar, answers), "")
+    for bar, hidden in zip(tour.bars, behind_walls(tour.bars, answers)):
+        stroke = ("┃" if bar.upright else "━━━") if coloured else _stroke(tour, bar, answers)
+        if hidden:
+            stroke = ("▪" if coloured or bar.likeliest(answers)[1] > 0.5 else "▫").center(len(stroke))
+        marks[bar.place] = stroke, f"bold {bar.colour(answers)}" if coloured else ""
     marks[0, 0] = " ▲ ", _AGENT if coloured else ""
     top, left, bottom, right = extent(tour.bars)
-    margin = " " * coloured
     return [
         Text.assemble(
-            margin,
             *(marks.get((r, c), " " if c % 2 else "   ") for c in range(left, right + 1)),
-            margin,
             style=_GROUND if coloured else "",
         )
         for r in range(top, bottom + 1)

@@ -18,7 +18,7 @@ from qnet.runs.run import Run
 from qnet.runs.scores import plain
 from qnet.runs.stored import TRIAL
 
-MOST_STEPS, MOST_ANSWERS = 100_000, 50_000_000
+MOST_STEPS, MOST_ANSWERS = 100_000, 60_000_000
 
 _ONE_ROW = np.zeros(1, np.int64)
 
