@@ -52,8 +52,6 @@ def _families(network: Network) -> dict[str, list[str]]:
     groups = by_declaration(network, (i for i, question in enumerate(questions) if question.declared))
     groups.sort(key=lambda group: questions[group[0]].spans.get("name", (0,)))
     families = {family_of(questions[group[0]]): [questions[i].name for i in group] for group in groups}
-    for alias in network.aliases:
-        families.setdefault(alias.partition("[")[0], []).append(alias)
     return families
 
 

@@ -17,6 +17,9 @@ from qnet.worlds.world import World
 if TYPE_CHECKING:
     import networkx
 
+# Folding costs accuracy, so it waits until the weights have left the processor's caches.
+_MOST_UNFOLDED_WEIGHTS = 2**24
+
 
 class Question(NamedTuple):
     """y_t = E_π[cumulant + until · target + (1 − until) · discount · y_{t+1}]"""
@@ -102,8 +105,6 @@ class Network:
     answers: AnswerSettings = field(default_factory=AnswerSettings)
     learn: LearnSettings = field(default_factory=LearnSettings)
     columns: Columns = field(default_factory=Columns)
-    aliases: Mapping[str, int] = field(default_factory=dict)
-    """Further declared names of questions that mean the same."""
     allowed: frozenset[str] = frozenset()
     """Codes of the checks that `allow` waives."""
     spans: Mapping[str, Span] = field(default_factory=dict)
@@ -111,7 +112,7 @@ class Network:
 
     @cached_property
     def positions(self) -> dict[str, int]:
-        return {question.name: position for position, question in enumerate(self.questions)} | dict(self.aliases)
+        return {question.name: position for position, question in enumerate(self.questions)}
 
     @cached_property
     def state_size(self) -> int:
@@ -128,7 +129,8 @@ class Network:
     def folded_size(self) -> int:
         """How many inputs the state is fed back as."""
         size = self.state_size + self.answers.spare
-        return min(size, max(self.answers.fold, size // 8)) if self.answers.fold else size
+        is_large = self.weight_matrices * size**2 > _MOST_UNFOLDED_WEIGHTS
+        return min(size, max(64, size // 8)) if self.answers.fold and is_large else size
 
     @cached_property
     def graph(self) -> "networkx.MultiDiGraph":

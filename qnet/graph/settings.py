@@ -26,9 +26,7 @@ class AnswerSettings:
     complement: bool = _setting(False, "also feed back 1 − y")
     centre: bool = _setting(True, "feed back logistic answers less ½")
     spare: int = _setting(8, "units beside the state's questions that answer nothing and are fed back", (0, 65536))
-    fold: int = _setting(
-        128, "fold a longer state onto this many inputs, or an eighth of it; 0 never folds", (0, 65536)
-    )
+    fold: bool = _setting(True, "feed a very large state back as an eighth as many inputs")
     belief: int = _setting(32, "hidden states of the default rule's second opinion; 0 turns it off", (0, 1024))
     bits: bool = _setting(False, "read the observation as the bits [o; 1 − o]")
     cell: Literal["none", "rnn", "gru", "lstm"] = _setting("none", "a free recurrent cell beside the questions")
@@ -66,7 +64,7 @@ class LearnSettings:
 
 
 _PUBLISHED = {"centre": False, "lambda_": 0.0, "truncation": 1, "block": 1, "optimizer": "sgd", "loss": "squared"}
-_PUBLISHED |= {"tiles_only": True, "spare": 0, "fold": 0, "belief": 0, "average": False}
+_PUBLISHED |= {"tiles_only": True, "spare": 0, "fold": False, "belief": 0, "average": False}
 _TD_NETWORK = _PUBLISHED | {"weights": "shared", "initial": "zero", "head_gradient": False, "step": 0.5}
 _GVF_NETWORK = _PUBLISHED | {"history": 0, "bits": True, "weights": "action", "initial": "glorot"}
 _GVF_NETWORK |= {"step": 0.1, "ratios": "full", "head_features": False}

@@ -75,11 +75,7 @@ def stacked(tables: Sequence[Table], labels: Sequence[Mapping[str, Any]]) -> Tab
 
 def declared_questions(network: Network) -> dict[str, int]:
     """Positions by name, without the links that chains added."""
-    return {
-        name: position
-        for name, position in network.positions.items()
-        if network.questions[position].declared or name in network.aliases
-    }
+    return {name: position for name, position in network.positions.items() if network.questions[position].declared}
 
 
 def scored_questions(network: Network, wanted: str | Sequence[str] = ()) -> dict[str, int]:

@@ -147,13 +147,19 @@ def test_both_targets_follow_the_reference():
     [
         ("world cycle(6)\nquestion ahead[k in 1..5] { after k; target on }", 50_000, 0.01),
         ("world ring(5)\nquestion sees[path in paths(actions, 3)] { when path; target on }", 50_000, 0.01),
-        (NETWORK.replace("answers { spare 3; belief 4 }", ""), 300_000, 0.02),
-        # Folded: 254 questions on 128 inputs.
-        ("world ring(6)\nquestion sees[path in paths(actions, 7)] { when path; target on }", 30_000, 0.01),
-        # Unbounded: up to 400 in the user's units, so this is 1% of the range.
+        (NETWORK.replace("answers { spare 3; belief 4 }", ""), 300_000, 0.01),
+        # Unbounded: up to 400 in the user's units, so this is ½% of the range.
         ("world ring(5)\nquestion sees[p in paths(actions, 2)] { when p; target on }\n"
-         "output question cost { when next; cumulant 80; until on }", 100_000, 4.0),
+         "output question cost { when next; cumulant 80; until on }", 100_000, 2.0),
     ],
 )  # fmt: skip
 def test_it_learns_untuned(text, steps, most):
     assert max(qnet.train(Source("network.qnet", text), steps=steps, runs=2).rmse) < most
+
+
+def test_a_folded_state_still_learns(monkeypatch):
+    monkeypatch.setattr("qnet.graph.network._MOST_UNFOLDED_WEIGHTS", 0)
+    text = "world ring(5)\nquestion sees[path in paths(actions, 6)] { when path; target on }"
+    run = qnet.train(Source("network.qnet", text), steps=30_000)
+    assert run.weights()["weights_state_to_state"].shape == (4, 64, 134)
+    assert run.rmse[0] < 0.01
