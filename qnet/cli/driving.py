@@ -9,6 +9,7 @@ import sys
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 
+from rich.columns import Columns
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
@@ -70,7 +71,7 @@ class _Driver:
         hints = [(key, printable(action)[:20]) for action, key in labels.items()]
         hints += [("space", "wander"), ("u", "undo"), ("m", "mark"), ("[ ]", "page")]
         hints += [("tab", "maps")] * bool(world.layout) + [("q", "quit")]
-        self._hints = Text("  ").join(Text.assemble((key, "bold cyan"), f"\xa0{meaning}") for key, meaning in hints)
+        self._hints = Columns([Text.assemble((key, "bold cyan"), f" {meaning}") for key, meaning in hints], (0, 2))
 
     def press(self, key: str) -> bool:
         """Whether to go on."""

@@ -35,7 +35,8 @@ class Chart(NamedTuple):
     x_ticks: list[Tick]
     y_ticks: list[Tick]
     """From the bottom."""
-    logarithmic: bool
+    log_x: bool
+    log_y: bool
 
 
 class _Axis(NamedTuple):
@@ -61,11 +62,7 @@ def chart(series: Sequence[Series], *, errors: bool = False) -> Chart | None:
     """None if there is nothing to draw. An axis of `errors` starts at 0, or is logarithmic if they vary tenfold."""
     if not any(np.isfinite(line.y).any() for line in series):
         return None
-    across = np.concatenate([line.x for line in series])
-    first = 0 if errors else across.min()
-    x = _Axis(first, max(across.max(), first + 1))
-    steps = MaxNLocator(5 if errors else 3, integer=True, steps=[1, 2, 5, 10]).tick_values(x.low, x.high)
-    x_labels = [EngFormatter(sep="")(step) if errors else f"{step:,.0f}" for step in steps]
+    x, x_ticks = _across([line.x for line in series if len(line.x)], errors)
     y, y_ticks = _upward(np.concatenate([part for line in series for part in (line.y, *(line.band or ()))]), errors)
     bands, lines = [], []
     for line in series:
@@ -75,7 +72,20 @@ def chart(series: Sequence[Series], *, errors: bool = False) -> Chart | None:
             outline = _path(x.share(np.append(there, there[::-1])), y.share(np.append(low, high[::-1])))
             bands.append((f"band {line.style}", outline))
         lines.append((f"line {line.style}", _path(x.share(line.x), y.share(line.y))))
-    return Chart(bands + lines, x.ticks(steps, x_labels), y_ticks, y.logarithmic)
+    return Chart(bands + lines, x_ticks, y_ticks, x.logarithmic, y.logarithmic)
+
+
+def _across(steps: list[NDArray[Any]], errors: bool) -> tuple[_Axis, list[Tick]]:
+    """Logarithmic where a short run would otherwise vanish beside a long one."""
+    first, ends = min(line[0] for line in steps), [line[-1] for line in steps]
+    marks: Any
+    if errors and max(ends) > 20 * max(1, min(ends)):
+        axis = _Axis(np.log10(max(1, first)), np.log10(max(ends)), True)
+        marks = 10 ** np.arange(0, axis.high + 1, 1 + (axis.high - axis.low) // 7)
+    else:
+        axis = _Axis(0, max(1, *ends)) if errors else _Axis(first, max(first + 1, *ends))
+        marks = MaxNLocator(5 if errors else 3, integer=True, steps=[1, 2, 5, 10]).tick_values(axis.low, axis.high)
+    return axis, axis.ticks(marks, [EngFormatter(sep="")(mark) if errors else f"{mark:,.0f}" for mark in marks])
 
 
 def _upward(values: NDArray[Any], errors: bool) -> tuple[_Axis, list[Tick]]:

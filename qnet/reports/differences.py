@@ -91,14 +91,12 @@ def listing(text: str, lexer: Lexer) -> list[Line]:
 def changes(first: str, text: str, lexer: Lexer) -> list[Line] | None:
     """`text` as changes to `first`; None where they have too little in common for that to help."""
     before, after = _lines(first), _lines(text)
-    matcher = difflib.SequenceMatcher(None, before, after)
-    if before == after or not any(
-        before[k].strip("} \t") for a, _, n in matcher.get_matching_blocks() for k in range(a, a + n)
-    ):
+    wording = ([line for line in lines if line.strip("} \t")] for lines in (before, after))
+    if before == after or difflib.SequenceMatcher(None, *wording).ratio() < 0.5:
         return None
     old, new = _highlighted(before, lexer), _highlighted(after, lexer)
     lines, shown = [], 0
-    for group in matcher.get_grouped_opcodes(_CONTEXT):
+    for group in difflib.SequenceMatcher(None, before, after).get_grouped_opcodes(_CONTEXT):
         lines += _gap(group[0][3] - shown)
         for kind, start, stop, new_start, shown in group:
             lines += [Line("removed", None, html) for html in old[start:stop] if kind != "equal"]

@@ -13,8 +13,8 @@ from qnet.reports.bars import INK, Bar, Place, behind_walls, extent, paint, sigh
 from qnet.reports.tour import Frame, Tour
 from qnet.worlds.world import STRIDES, Layout, World
 
-# A ground on which both a white and a black bar show, whatever the terminal's own colours.
-_GROUND, _AGENT = "on #5f87af", "bold #ffd75f"
+# Grounds on which white bars show beside black or coloured ones, whatever the terminal's own colours.
+_GROUND, _DARK_GROUND, _AGENT = "on #5f87af", "on #303030", "bold #ffafff"
 _TRIANGLES = "▲▶▼◀"
 # Without colours, the weight of a stroke tells a clear way, a doubt and a wall.
 _FLAT, _UPRIGHT = ("···", "╌╌╌", "━━━"), ":╎┃"
@@ -109,10 +109,11 @@ def _own_map(tour: Tour, answers: NDArray[Any], coloured: bool) -> list[Text]:
         marks[bar.place] = stroke, f"bold {bar.colour(answers)}" if coloured else ""
     marks[0, 0] = " ▲ ", _AGENT if coloured else ""
     top, left, bottom, right = extent(tour.bars)
+    ground = _GROUND if any(INK in bar.paints for bar in tour.bars) else _DARK_GROUND
     return [
         Text.assemble(
             *(marks.get((r, c), " " if c % 2 else "   ") for c in range(left, right + 1)),
-            style=_GROUND if coloured else "",
+            style=ground if coloured else "",
         )
         for r in range(top, bottom + 1)
     ]

@@ -13,7 +13,7 @@ from qnet.reports.evidence import Evidence, median_interval
 ATTACK = "<img src=x onerror=alert(1)>"
 HOSTILE = f"""# </pre></style><script>alert(1)</script> {{{{ 7 * 7 }}}}
 world ring(5)
-question q[name in ["{ATTACK}</svg>&amp; `x` {"w" * 300}"], path in paths(actions, 3)] {{ when path; target on }}
+question q[name in ["{ATTACK}</svg>&amp; `x` {"w" * 200}"], path in paths(actions, 3)] {{ when path; target on }}
 """
 
 
@@ -168,6 +168,13 @@ def test_a_line_passes_through_its_ticks():
     assert [tick.percent for tick in drawn.y_ticks if tick.label in ("1", "0.1", "0.01")] == pytest.approx(
         heights[::-1], abs=0.1
     )
+
+
+def test_a_short_run_shows_beside_a_long_one():
+    short, long = (Series(np.linspace(end / 200, end, 200), np.ones(200), "") for end in (1e4, 1e7))
+    drawn = chart([short, long], errors=True)
+    assert drawn.log_x and float(drawn.paths[0][1].rpartition("L")[2].split()[0]) > 400
+    assert not chart([long], errors=True).log_x
 
 
 def test_the_command(runs, tmp_path):
