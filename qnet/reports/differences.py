@@ -91,8 +91,8 @@ def listing(text: str, lexer: Lexer) -> list[Line]:
 def changes(first: str, text: str, lexer: Lexer) -> list[Line] | None:
     """`text` as changes to `first`; None where they have too little in common for that to help."""
     before, after = _lines(first), _lines(text)
-    wording = ([line for line in lines if line.strip("} \t")] for lines in (before, after))
-    if before == after or difflib.SequenceMatcher(None, *wording).ratio() < 0.5:
+    old_wording, wording = ([line for line in lines if line.strip("} \t")] for lines in (before, after))
+    if before == after or difflib.SequenceMatcher(None, old_wording, wording).ratio() < 0.5:
         return None
     old, new = _highlighted(before, lexer), _highlighted(after, lexer)
     lines, shown = [], 0

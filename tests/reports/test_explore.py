@@ -76,6 +76,16 @@ def test_a_noisy_world_follows_the_seed(tmp_path):
         qnet.explore(run, start="1")
 
 
+def test_a_network_without_exact_answers(tmp_path):
+    text = MAZE + "output question square { target blocked[[turn]] * blocked[[forward]] }"
+    run = qnet.train(qnet.Source("square.qnet", text), steps=500, out=tmp_path / "run")
+    assert run.against == "returns"
+    printed = command("explore", run.folder, "--wander", 2, "-o", tmp_path / "strip.png").stdout
+    assert "predicted" in printed and "exact" not in printed
+    assert command_json("explore", run.folder, "--actions", "")["steps"][0]["exact"] is None
+    assert "Predictions against returns" in qnet.report(run)
+
+
 def test_printed_steps_have_the_maps_and_the_table(maze):
     text = command("explore", maze.folder, "--actions", "forward*4,turn", "--at", "4,5").stdout
     assert "t = 4  forward, sees on  (state r5c0-west)" in text and "t = 3" not in text
