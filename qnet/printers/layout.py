@@ -12,6 +12,7 @@ from qnet.arrays.program import Buffer
 from qnet.arrays.values import Axis
 
 LANES = 16
+_FLOATS_PER_PAGE = 1024
 
 
 @functools.cache
@@ -40,7 +41,11 @@ class Storage(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (*(axis.size for axis in self.axes[:-1]), self.row)
+        shape = [*(axis.size for axis in self.axes[:-1]), self.row]
+        # Matrices that lie whole pages apart would all compete for the same few places in the cache.
+        if len(shape) > 2 and shape[-2] * shape[-1] % _FLOATS_PER_PAGE == 0:
+            shape[-2] += 1
+        return tuple(shape)
 
     def offset(self, index: Sequence[str]) -> str:
         strides = [math.prod(self.shape[k + 1 :]) for k in range(len(index))]
@@ -74,4 +79,4 @@ class Layout:
     def view(self, buffer: Buffer, floats: NDArray[np.float32], wholes: NDArray[np.int64]) -> NDArray[Any]:
         shape, start = storage_of(buffer).shape, self.starts[buffer]
         block = (floats if buffer.kind == "real" else wholes)[start : start + math.prod(shape)]
-        return block.reshape(shape)[..., : buffer.shape[-1]] if buffer.axes else block.reshape(())
+        return block.reshape(shape)[tuple(map(slice, buffer.shape))] if buffer.axes else block.reshape(())

@@ -61,11 +61,16 @@ class _Exact(_Influence):
     def advance(self) -> None:
         seeds = self.by_name(identity(self.program, self.new, self.unit))
         jacobian = back_one_step(self.model, self.frame, seeds, lambda *_: None)
+        carried = {weights: self.through(jacobian, weights).rename(self.new, self.old) for weights in self.matrices}
         for weights, matrix in self.matrices.items():
-            matrix[()] = self.through(jacobian, weights).rename(self.new, self.old)
+            if self.model.store.weights[weights].rows:
+                matrix[()] = carried[weights]
 
-        def add(weights: Buffer, index: tuple[Value, ...], gradient: Value) -> None:
-            self.matrices[weights].add((self.old, *index), gradient)
+        def add(weights: Buffer, row: tuple[Value, ...], gradient: Value) -> None:
+            if row:
+                self.matrices[weights].add((self.old, *row), gradient)
+            else:  # in the same pass that stores what was carried
+                self.matrices[weights][()] = carried[weights] + gradient
 
         back_one_step(self.model, self.frame, self.by_name(identity(self.program, self.old, self.unit)), add)
 
