@@ -80,24 +80,29 @@ class Belief:
     def learn(self, now: Frame) -> None:
         """Once a block."""
         self.program.append("Move the belief's answers, and the mixture, towards the mixture's λ-returns.")
-        later = self.program.scratch("later_mixture_error", self.setup.model.question)
+        program, question = self.program, self.setup.model.question
+        steps = Axis(ROWS, "step of the block", self.setup.network.learn.block)
+        later = program.scratch("later_mixture_error", question)
+        directions, changes = (
+            program.scratch("directions", steps, self.axis),
+            program.scratch("changes", steps, question),
+        )
         later[()] = 0.0
-        with self.program.loop(self.setup.network.learn.block, "back") as k:
-            self._learn_answers(now.earlier(k), later)
+        with program.loop(steps.size, "back") as k:
+            changes[k] = self._judge(now.earlier(k), later)
+            directions[k] = self.whitener.times(now.earlier(k).earlier()["belief"])
+        self.readout.add((), outer(directions[()], changes[()]).sum(steps))
         self._learn_model(now)
 
-    def _learn_answers(self, after: Frame, later: Buffer) -> None:
+    def _judge(self, after: Frame, later: Buffer) -> Value:
+        """Updates the mixture, and returns the change that the belief's answers need."""
         before, transition = after.earlier(), self.setup.transition(after, answers="reported")
-        weight, lambda_error = (
-            transition.weight,
-            (transition.error + transition.follow(later[()])).named("lambda_error"),
-        )
-        later[()] = weight * lambda_error * self.setup.setting("lambda_")
-        weight, mixture_error = weight * transition.counts, self.setup.model.units.normalised(lambda_error, after)
+        lambda_error = (transition.error + transition.follow(later[()])).named("lambda_error")
+        later[()] = transition.weight * lambda_error * self.setup.setting("lambda_")
+        weight = transition.weight * transition.counts
+        mixture_error = self.setup.model.units.normalised(lambda_error, after)
         error = (weight * (mixture_error + before["mixture"] - before["opinion"])).named("opinion_error")
         self.samples.add((), weight)
-        change = (3.0 * error / (self.samples[()] + 300.0)).named("change")
-        self.readout.add((), outer(self.whitener.times(before["belief"]).named("direction"), change))
 
         # Least squares, weighted by precision so that a network that has become exact soon has the whole say.
         gap = before["gap"]
@@ -105,6 +110,7 @@ class Belief:
         self.agreement.add((), rate * (error * weighted_gap - self.agreement[()]))
         self.spread.add((), rate * (weight * gap * weighted_gap - self.spread[()]))
         self.noise.add((), _NOISE_RATE * weight * (mixture_error * mixture_error - self.noise[()]))
+        return 3.0 * error / (self.samples[()] + 300.0)
 
     def _learn_model(self, now: Frame) -> None:
         """Baum and Welch's backward pass, counting the steps that have enough future behind them."""
