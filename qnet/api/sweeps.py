@@ -13,8 +13,9 @@ from qnet.api.training import as_names, counts
 from qnet.diagnostics import Diagnostic, QnetError, Source, fault
 from qnet.experience.tables import write_table
 from qnet.language.elaborate import load_source
+from qnet.runs.batches import Target, require_target
 from qnet.runs.bench import Bench, Job, Record, Setting, identity, run_here, run_on_cluster
-from qnet.runs.folder import Format, digest, protect, read_json, reading, require_same, write_json
+from qnet.runs.folder import Format, digest, protect, read_sealed, reading, require_same, write_sealed
 from qnet.runs.run import Interrupted, Progress
 from qnet.runs.scores import Scores, plain, scored_questions
 from qnet.runs.setup import GYM, Data, WorldChoice, prepare
@@ -42,6 +43,7 @@ def sweep(
     score: str | Sequence[str] = (),
     resume: bool = False,
     overwrite: bool = False,
+    target: Target = "numba",
     jobs: int | None = None,
     cluster: str | None = None,
     progress: Progress | None = None,
@@ -52,6 +54,7 @@ def sweep(
     The grid's names are those of `set`, or `world`. `out` is the folder to write, or True for a new one under runs/.
     Runs that the folder already holds are not repeated; `resume` finds the last folder under runs/.
     """
+    require_target(target, here=not cluster)
     given = counts(steps=steps, runs=runs, seed=seed)
     steps, runs, seed, score = given.get("steps"), given["runs"], given["seed"], as_names(score or ())
     if isinstance(data, str) and data == "-":
@@ -64,7 +67,7 @@ def sweep(
         limits = f"{MOST_SETTINGS:,} settings and {MOST_JOBS:,} runs in all"
         raise fault("limit", f"this sweep has {size:,} settings of {runs:,} runs, and the limits are {limits}")
     points = [dict(zip(values, point)) for point in itertools.product(*values.values())]
-    settings, data_digest = _settings(source, points, world, set or {}, data, score, notify)
+    settings, data_digest = _settings(source, points, world, set or {}, data, steps, score, target, notify)
 
     work = {"steps": steps, "score": score, "data_digest": data_digest}
     labels = {column_name(name): _labels(choices) for name, choices in values.items()}
@@ -82,12 +85,13 @@ def sweep(
         if progress:
             progress(len(records.done), len(every))
 
-    bench = Bench(source, settings, data, steps, score)
+    bench = Bench(source, settings, data, steps, score, target)
+    batches = bench.batches(waiting, jobs)
     try:
         if cluster and waiting:
-            run_on_cluster(bench, waiting, records.keep, tick, cluster)
+            run_on_cluster(bench, batches, records.keep, tick, cluster)
         else:
-            run_here(bench, waiting, records.keep, tick, jobs)
+            run_here(bench, batches, records.keep, tick, jobs)
     except KeyboardInterrupt:
         interrupted = True
     else:
@@ -131,10 +135,13 @@ def _settings(
     world: WorldChoice,
     overrides: Mapping[str, Any],
     data: Data,
+    steps: int | None,
     score: Sequence[str],
+    target: Target,
     notify: Callable[[Diagnostic], None] | None,
 ) -> tuple[list[Setting], str | None]:
     """Check every setting before any of them trains. Also gives the log's fingerprint."""
+    from qnet.runs.jax_module import JaxModule
     from qnet.runs.trainer import planned_steps
 
     settings, fingerprint = [], None
@@ -145,7 +152,7 @@ def _settings(
         try:
             setup = prepare(source, point.get("world", world), changes, data).checked(deep=False)
             scored_questions(setup.network, score)
-            planned_steps(setup, None)
+            planned = planned_steps(setup, steps)
         except QnetError as error:
             note = "in the setting " + ", ".join(f"{name}={value}" for name, value in point.items())
             first, *rest = error.diagnostics
@@ -157,7 +164,11 @@ def _settings(
         # Settings share one copy of each world, which then travels to a cluster once.
         tables = setup.network.world
         place = worlds.setdefault((tables.name, world_digest(tables)), tables) if tables else None
-        settings.append(Setting(f"{GYM}{setup.gym}" if setup.gym else place, changes, identity(setup)))
+        setting = Setting(f"{GYM}{setup.gym}" if setup.gym else place, changes, identity(setup))
+        if target == "jax":
+            module = JaxModule(setup, planned)
+            setting = setting._replace(structure=module.structure, most_runs=module.most_runs)
+        settings.append(setting)
         fingerprint = fingerprint or (setup.log.fingerprint if setup.log else None)
     return settings, fingerprint
 
@@ -180,12 +191,12 @@ class _Records:
     def recall(self, job: Job) -> bool:
         if (path := self._path(job)) and path.exists():
             with reading(path):
-                self._hold(job, read_json(path))
+                self._hold(job, read_sealed(path))
         return job in self.done
 
     def keep(self, job: Job, record: Record) -> None:
         if path := self._path(job):
-            write_json(path, record)
+            write_sealed(path, record)
         self._hold(job, record)
 
     def _hold(self, job: Job, record: Record) -> None:

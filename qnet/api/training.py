@@ -10,6 +10,7 @@ from typing import Any
 from qnet.api.files import Overrides
 from qnet.diagnostics import Diagnostic, QnetError, fault
 from qnet.reports.painter import painter
+from qnet.runs.batches import Target, require_target
 from qnet.runs.folder import remove_scratch, require_same
 from qnet.runs.run import Interrupted, Plan, Progress, Run, open_run
 from qnet.runs.setup import Data, File, Setup, WorldChoice, prepare, run_folder
@@ -31,6 +32,7 @@ def train(
     score: str | Sequence[str] = (),
     resume: bool = False,
     overwrite: bool = False,
+    target: Target = "numba",
     jobs: int | None = None,
     checkpoint_every: float = 10.0,
     progress: Progress | None = None,
@@ -40,9 +42,11 @@ def train(
 
     `out` is the run folder to write, or True for a new one under runs/; without it the Run stays in memory. With
     `resume`, carry on in that folder, or in `file` if it is one. `notify` gets the findings before training starts.
+    With the `jax` target the runs go in batches, and `jobs` is the most runs in one.
     """
     if resume and overwrite:
         raise fault("usage", "resume and overwrite contradict each other")
+    require_target(target)
     asked = counts(steps=steps, runs=runs, seed=seed)
     if score:
         asked["score"] = as_names(score)
@@ -60,7 +64,7 @@ def train(
         from qnet.runs.training import Training
 
         plan = dataclasses.replace((earlier and earlier.plan) or Plan(), **asked)
-        trainer = Trainer(setup, plan.steps, plan.score)
+        trainer = Trainer(setup, plan.steps, plan.score, target)
         fingerprint = setup.log.fingerprint if setup.log and keep else None
         plan = dataclasses.replace(
             plan, steps=trainer.steps, data=setup.data_path, data_digest=fingerprint, gym=setup.gym

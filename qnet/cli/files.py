@@ -10,7 +10,7 @@ from typer import Argument, Exit, Option
 import qnet
 from qnet.cli import options
 from qnet.cli.options import assignments
-from qnet.cli.output import FAULT, count, print_json, print_table, reporting, say, show
+from qnet.cli.output import FAULT, count, print_json, print_table, reporting, say, show, show_pressing
 
 
 class Target(StrEnum):
@@ -88,7 +88,7 @@ def render(
     out = out or Path(f"{file.absolute().stem}.svg")
     with reporting(json):
         checked = qnet.render(file, out, world=world, set=assignments(set), data=data)
-    show(*checked.diagnostics)
+    show_pressing(*checked.diagnostics)
     say(f"wrote {out}")
     if json:
         print_json({"out": str(out), **checked.as_json()})

@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import re
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,7 +27,18 @@ Steps = Annotated[
     Option("--steps", min=1, help="Steps of each run. Default: 1,000,000 in a world, 100,000 in gym, all of a log."),
 ]
 Seed = Annotated[int | None, Option("--seed", min=0, help="Seed of the first run; run r has seed + r. Default: 0.")]
-Jobs = Annotated[int | None, Option("--jobs", min=1, help="Runs at a time. Default: one per core.")]
+Jobs = Annotated[
+    int | None,
+    Option("--jobs", min=1, help="Runs at a time. Default: one per core, or a batch of up to 4,096 with JAX."),
+]
+
+
+class Engine(StrEnum):
+    numba = "numba"
+    jax = "jax"
+
+
+Target = Annotated[Engine, Option("--target", help="A run on each core, or batches of runs on JAX's device.")]
 
 
 def _of_log(flag: str, meaning: str, metavar: str = "COLUMN") -> Any:

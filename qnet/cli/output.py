@@ -29,6 +29,11 @@ def show(*diagnostics: Diagnostic) -> None:
         say(heading + colon + rest + ("\n" if "\n" in rest else ""))
 
 
+def show_pressing(*diagnostics: Diagnostic) -> None:
+    """Leave the notes on a network's design to `qnet check`, and keep those on how data and scores are treated."""
+    show(*(found for found in diagnostics if found.severity != "note" or found.code in ("data", "no-exact-answers")))
+
+
 def print_json(result: Any) -> None:
     print(json.dumps(result, allow_nan=False))
 

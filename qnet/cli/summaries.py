@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from qnet import Run, Sweep
 
 _MOST_RUNS, _WORST_QUESTIONS, _MOST_QUESTIONS, _MOST_SETTINGS = 10, 5, 20, 15
+_MUCH_CENSORED = 0.25
 
 
 def print_run(run: "Run") -> None:
@@ -44,12 +45,21 @@ def _print_worst_questions(run: "Run") -> None:
 
 def _print_against_returns(run: "Run") -> None:
     table = run.pooled_questions
-    header = ["question", "last tenth", "running mean", "stays", "last third", "running mean", "stays"]
     shown = np.unique(np.linspace(0, len(table["question"]) - 1, _MOST_QUESTIONS).round().astype(int))
-    print_table(header, zip(*(column[shown].tolist() for column in table.values())))
+    header, columns = ["question"], [table["question"][shown].tolist()]
+    stretches = ("tenth", ""), ("third", "_last_third")
+    totals = {suffix: table[f"returns{suffix}"] + table[f"censored{suffix}"] for _, suffix in stretches}
+    censored = any((table[f"censored{suffix}"] > _MUCH_CENSORED * total).any() for suffix, total in totals.items())
+    for stretch, suffix in stretches:
+        header += [f"last {stretch}", "running mean", "stays"]
+        columns += [table[name + suffix][shown].tolist() for name in ("rmse", "running_mean", "stays")]
+        if censored:
+            header.append("returns scored")
+            columns.append([f"{table[f'returns{suffix}'][at]:,} of {totals[suffix][at]:,}" for at in shown])
+    print_table(header, zip(*columns))
     if len(shown) < len(table["question"]):
         print(f"({len(table['question']) - len(shown):,} more in questions.csv)")
-    for stretch, suffix in (("tenth", ""), ("third", "_last_third")):
+    for stretch, suffix in stretches:
         learned, naive = table[f"rmse{suffix}"], np.fmin(table[f"running_mean{suffix}"], table[f"stays{suffix}"])
         wins, known = int((learned < naive).sum()), int(np.isfinite(learned).sum())
         unknown = f"; {len(learned) - known:,} had no complete return" if known < len(learned) else ""

@@ -10,7 +10,7 @@ from typer import Argument, BadParameter, Exit, Option
 import qnet
 from qnet.cli import options
 from qnet.cli.options import assignments, column_overrides
-from qnet.cli.output import INTERRUPTED, count, print_json, progress_bar, reporting, say, show
+from qnet.cli.output import INTERRUPTED, count, print_json, progress_bar, reporting, say, show, show_pressing
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
 
@@ -29,6 +29,7 @@ def train(
     checkpoint_every: Annotated[
         float, Option("--checkpoint-every", min=0, metavar="SECONDS", help="Time between checkpoints.")
     ] = 10.0,
+    target: options.Target = options.Engine.numba,
     jobs: options.Jobs = None,
     json: options.Json = False,
     data: options.Data = None,
@@ -56,10 +57,11 @@ def train(
                 score=score or (),
                 resume=resume,
                 overwrite=overwrite,
+                target=target.value,
                 jobs=jobs,
                 checkpoint_every=checkpoint_every,
                 progress=progress,
-                notify=show,
+                notify=show_pressing,
             )
     except qnet.Interrupted as stopped:
         run = stopped.result
@@ -132,6 +134,7 @@ def sweep(
     score: options.Score = None,
     resume: Annotated[bool, Option("--resume", help="Carry on in the file's last sweep under runs/.")] = False,
     overwrite: options.Overwrite = False,
+    target: options.Target = options.Engine.numba,
     jobs: options.Jobs = None,
     cluster: Annotated[str | None, Option("--cluster", metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
     json: options.Json = False,
@@ -167,10 +170,11 @@ def sweep(
                 score=score or (),
                 resume=resume,
                 overwrite=overwrite,
+                target=target.value,
                 jobs=jobs,
                 cluster=cluster,
                 progress=progress,
-                notify=show,
+                notify=show_pressing,
             )
     except qnet.Interrupted as stopped:
         result = stopped.result

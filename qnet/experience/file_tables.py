@@ -8,6 +8,9 @@ import glob
 import hashlib
 import itertools
 import re
+import shutil
+import tempfile
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -22,6 +25,7 @@ from numpy.typing import NDArray
 from qnet.diagnostics import QnetError, fault
 from qnet.experience.cells import BAD, GROUPED, TRUTHS, Markers, decimal_mark, thousands
 from qnet.experience.layout import ALIGNED, ALIGNED_CELL, MOST_COLUMNS, find_layout, not_text, open_text, records
+from qnet.experience.line_ends import has_mixed_line_ends, unify_line_ends
 from qnet.experience.sources import MOST_SYMBOLS, SAMPLE_ROWS, Field, Table
 
 _WIDE = 16
@@ -114,11 +118,13 @@ class FileTable(Table):
 
     def __init__(self, path: Path, markers: Markers) -> None:
         self.name, self.markers, self._path = str(path), markers, path
+        self._scanned = path
+        """The file that DuckDB reads."""
         self._distinct: dict[tuple[int, int], list[tuple[str, float]]] = {}
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         connection = connect()
-        set_text(connection, "path", glob.escape(str(self._path.absolute())))
+        set_text(connection, "path", glob.escape(str(self._scanned.absolute())))
         set_text(connection, "markers", "\n".join(self.markers.texts))
         connection.execute("SET VARIABLE markers = string_split(getvariable('markers'), chr(10))")
         return connection
@@ -217,29 +223,22 @@ class TextTable(FileTable):
         if not layout.sample or len(self.names) > MOST_COLUMNS:
             self.rows = len(layout.sample)
             return
-        self._parallel = self._strict = True
+        if has_mixed_line_ends(path):
+            self._scanned = Path(tempfile.mkdtemp(prefix="qnet-"), "log.txt")
+            weakref.finalize(self, shutil.rmtree, self._scanned.parent, ignore_errors=True)
+            unify_line_ends(path, self._scanned, layout.skip)
+        self._parallel = True
         while not self._rows_sql:
             try:
                 self._count()
             except QnetError as error:
-                self._rows_sql = ""
-                if not self._relax(str(error.__context__)):
-                    raise
-
-    def _relax(self, complaint: str) -> bool:
-        """Change to the mode of DuckDB's reader that can take what it complained of, if there is one."""
-        if self._parallel and "quoted new lines" in complaint:
-            self._parallel = False
-            return True
-        if self._strict and "state machine" in complaint:
-            # The lax mode takes mixed line ends, but would also pass over a broken quote.
-            with open_text(self._path) as text:
-                if any('"' in line for line in itertools.islice(text, self._layout.skip, None)):
-                    message = "this log has a stray quote, or quotes and more than one kind of line end"
+                self._rows_sql, complaint = "", str(error.__context__)
+                if "state machine" in complaint:
+                    message = "this log has a stray quote"
                     raise fault("bad-log", message, file=self.name, help="save it again as CSV") from None
-            self._strict = False
-            return True
-        return False
+                if not (self._parallel and "quoted new lines" in complaint):
+                    raise
+                self._parallel = False
 
     def _count(self) -> None:
         """Count the rows, and refuse any that are not rows of the table."""
@@ -261,7 +260,7 @@ class TextTable(FileTable):
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
         connection = super()._connect()
-        if not self._parallel and self._path.suffix != ".gz":
+        if not self._parallel and self._scanned.suffix != ".gz":
             # The serial reader keeps what it has read for as long as it has room.
             connection.execute(f"SET memory_limit = '{32_000 + 200 * len(self.names)}KB'")
         return connection
@@ -272,7 +271,7 @@ class TextTable(FileTable):
         scan = (
             "read_csv(getvariable('path'), auto_detect = false, header = false, hive_partitioning = false, "
             f"parallel = {self._parallel}, buffer_size = 4000000, null_padding = true, nullstr = chr(2), "
-            f"skip = {self._layout.skip}, strict_mode = {self._strict}, "
+            f"skip = {self._layout.skip}, strict_mode = true, "
         )
         if separator == ALIGNED:
             scan += "delim = chr(1), quote = '', escape = '', columns = {line: 'VARCHAR'})"

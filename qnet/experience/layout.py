@@ -146,7 +146,7 @@ def _layout(lines: list[str], separator: str) -> Layout | None:
     unsplit = width == 1 and re.search(r"[\t;,|]", names[0])
     fit = 0 if padded or unsplit else fit
     sample = [(row.cells + [""] * len(names))[: len(names)] for row in data]
-    skip = data[0].line - 1 - sum(cell.count("\n") for cell in data[0].cells) if data else len(lines)
+    skip = data[0].line - 1 - len(re.findall(r"\r\n?|\n", " ".join(data[0].cells))) if data else len(lines)
     passed_over = len(rows) - len(data) - (header is not None)
     return Layout(separator, names, header is not None, skip, passed_over, sample, (round(fit, 1), width > 1))
 

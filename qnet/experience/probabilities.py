@@ -1,13 +1,15 @@
 """The behaviour's probability of each logged action, where the log does not give it."""
 
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Literal
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from qnet.experience.chunk import ACTION, BOUNDARY, FIRST, OBSERVATION
-from qnet.graph.network import Behaviour, Network, Symbols
+from qnet.graph.network import Behaviour, Columns, Network, Symbols
+from qnet.machine_code import compiled
 
 Origin = Literal["unused", "column", "declared", "matched", "estimated"]
 
@@ -27,21 +29,42 @@ def probability_origin(network: Network) -> Origin:
     return "matched" if certain else "estimated"
 
 
-class EstimatedBehaviour:
+def live_behaviour(network: Network) -> "EstimatedBehaviour | DeclaredBehaviour | None":
+    """What gives the probabilities of a user's own actions, where they take more than a look at a table."""
+    origin = probability_origin(replace(network, columns=Columns(action="action")))
+    if origin == "declared" and len(network.behaviour.act) > 1:
+        return DeclaredBehaviour(network.behaviour)
+    return EstimatedBehaviour(network.symbols) if origin == "estimated" and network.world is None else None
+
+
+class _Follower:
+    """Follows the events, and holds what it has gathered in `_held`."""
+
+    _held: dict[str, NDArray[Any]]
+
+    def state(self) -> dict[str, NDArray[Any]]:
+        return {name: array.copy() for name, array in self._held.items()}
+
+    def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
+        for name, array in self._held.items():
+            array[...] = state[name].reshape(array.shape)
+
+
+class EstimatedBehaviour(_Follower):
     """How often each action has been taken so far after the same observation and the same previous action."""
 
     def __init__(self, symbols: Symbols) -> None:
         # The last place on the first two axes, which code −1 reaches, is for "unknown".
         actions, observations = max(len(symbols.actions), 1), max(len(symbols.observations), 1) + 1
         previous = actions + 1 if observations * (actions + 1) * actions <= _MOST_COUNTS else 1
-        self.counts = np.zeros((observations, previous, actions + 1), np.int64)
-        self.context = np.full(2, -1, np.int64)
+        counts = np.zeros((observations, previous, actions + 1), np.int64)
+        self._held = {"counts": counts, "context": np.full(2, -1, np.int64)}
 
     def probabilities(self, codes: NDArray[np.int32]) -> NDArray[np.float32]:
-        return _estimate(codes, self.counts, self.context)
+        return _estimate(codes, *self._held.values())
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _estimate(codes: NDArray[np.int32], counts: NDArray[np.int64], context: NDArray[np.int64]) -> NDArray[np.float32]:
     chances = np.ones(len(codes), np.float32)
     for t in range(len(codes)):
@@ -55,7 +78,7 @@ def _estimate(codes: NDArray[np.int32], counts: NDArray[np.int64], context: NDAr
     return chances
 
 
-class DeclaredBehaviour:
+class DeclaredBehaviour(_Follower):
     """A declared behaviour's probabilities. A log does not show its modes, so they are inferred from the actions."""
 
     def __init__(self, behaviour: Behaviour) -> None:
@@ -63,14 +86,13 @@ class DeclaredBehaviour:
             return np.concatenate([table, table.mean(axis, keepdims=True)], axis)
 
         self._tables = with_unknown(behaviour.pick, 0), with_unknown(behaviour.act, 1), with_unknown(behaviour.stop, 1)
-        self._belief = np.zeros(len(behaviour.act))
-        self._seen = np.zeros(1, np.int64)
+        self._held = {"belief": np.zeros(len(behaviour.act)), "seen": np.zeros(1, np.int64)}
 
     def probabilities(self, codes: NDArray[np.int32]) -> NDArray[np.float32]:
-        return _follow(codes, *self._tables, self._belief, self._seen)
+        return _follow(codes, *self._tables, *self._held.values())
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _follow(
     codes: NDArray[np.int32],
     pick: NDArray[np.float64],

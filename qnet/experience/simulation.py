@@ -21,6 +21,7 @@ from qnet.experience.chunk import (
     Chunk,
 )
 from qnet.graph.network import Network
+from qnet.machine_code import compiled
 
 # Entries of `_Agent.cursor`. _MODE is the mode that acts next; _POSSIBLE counts the states that the belief holds,
 # and is 0 before the first row.
@@ -187,7 +188,7 @@ def _first_above(values: NDArray, low: int, high: int, value: float) -> int:
 
 
 # One flat function of arrays: Numba counts references on every array that a call or a tuple hands over.
-@numba.njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def _simulate(  # type: ignore[no-untyped-def]
     offsets, next_state, observation, probability, outcome_edges, reward, pick, pick_edges, act, act_edges, stop,
     random_state, cursor, possible, belief, mode_belief, weight, reached, index, answers,

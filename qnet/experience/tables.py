@@ -59,17 +59,38 @@ class TableWriter:
 
 def write_table(path: str | Path, columns: Mapping[str, Sequence[Any]]) -> None:
     """Write columns of text, numbers or truth values, all of one length. None and NaN are empty cells."""
-    cells = [[None if cell is None or cell != cell else cell for cell in column] for column in columns.values()]
-    with _table_text(path, list(columns), [_kind(column) for column in cells]) as text:
-        for row in zip(*cells, strict=True):
-            text.write(_line(path, row))
+    if len({len(column) for column in columns.values()}) > 1:
+        raise ValueError("the columns differ in length")
+    size, separator = max(1, _CELLS_AT_ONCE // max(1, len(columns))), _separator(path)
+    with _table_text(path, list(columns), [_kind(column) for column in columns.values()]) as text:
+        for start in range(0, min(map(len, columns.values()), default=0), size):
+            texts = [_texts(path, column[start : start + size]) for column in columns.values()]
+            text.write("".join([(line or '""') + "\n" for line in map(separator.join, zip(*texts))]))
 
 
-def _kind(cells: list[Any]) -> str:
+def _texts(path: str | Path, cells: Any) -> list[str]:
+    """A column as CSV cells. Labels repeat, so each different value of an array is written out once."""
+    if isinstance(cells, np.ndarray) and cells.dtype != object:
+        values, positions = np.unique(cells, return_inverse=True)
+        texts = _texts(path, list(values) if values.dtype == np.float32 else values.tolist())
+        return np.array(texts, object)[positions].tolist()
+    return [
+        ""
+        if cell is None or cell != cell
+        else str(cell)
+        if type(cell) in (float, int)
+        else _line(path, [cell, ""])[:-2]
+        for cell in cells
+    ]
+
+
+def _kind(column: Any) -> str:
+    typed = isinstance(column, np.ndarray) and column.dtype != object
+    cells = [cell for cell in (column[:1] if typed else column) if cell is not None and cell == cell]
     for kind, types in (("BOOLEAN", (bool, np.bool_)), ("BIGINT", numbers.Integral), ("DOUBLE", numbers.Real)):
-        if any(cell is not None for cell in cells) and all(cell is None or isinstance(cell, types) for cell in cells):
+        if cells and all(isinstance(cell, types) for cell in cells):
             return kind
-    return "VARCHAR" if any(cell is not None for cell in cells) else "DOUBLE"
+    return "VARCHAR" if cells else "DOUBLE"
 
 
 def _is_parquet(path: str | Path) -> bool:

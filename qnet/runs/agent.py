@@ -12,22 +12,23 @@ from numpy.typing import ArrayLike, NDArray
 
 from qnet.diagnostics import did_you_mean, fault
 from qnet.experience.cells import Markers
-from qnet.experience.chunk import FIRST, TERMINAL, WITHIN
+from qnet.experience.chunk import ACTION, BOUNDARY, FIRST, OBSERVATION, PROBABILITY, TERMINAL, WITHIN, Chunk
 from qnet.graph.network import Network
-from qnet.runs.folder import Arrays, write_arrays
+from qnet.runs.folder import Arrays, nested, within, write_arrays
 from qnet.runs.scores import Table, declared_questions, scored_questions
 from qnet.runs.setup import Data, Setup
-from qnet.runs.stored import RUN, TRIAL, describe, learner_state, store, weights_path
+from qnet.runs.stored import BEHAVIOUR, RUN, TRIAL, describe, learner_state, store, weights_path
 
 if TYPE_CHECKING:
     import networkx
 
+    from qnet.experience.probabilities import DeclaredBehaviour, EstimatedBehaviour
     from qnet.learners.learner import Learner
 
 Symbol = str | int | float | None
 Signals = Mapping[str, float | None] | ArrayLike | None
 
-_UNDER_WAY = f"{TRIAL}.under_way"
+_UNDER_WAY, _BEHAVIOUR = f"{TRIAL}.under_way", f"{TRIAL}.{BEHAVIOUR}"
 _DECLARED_PROBABILITY = -1.0
 
 
@@ -74,11 +75,12 @@ class Agent:
         self._overrides, self._seed = dict(overrides or {}), seed
         self._positions = network.positions
         self._action_codes, self._observation_codes = _codes(self.actions), _codes(self.observations)
-        # As in training, a log's actions count once each unless something says how likely they were.
+        # As in training, a log's actions count once each where every condition names one action.
         unweighted = network.columns.action is not None and "behaviour" not in network.spans
         self._probability = 1.0 if unweighted else _DECLARED_PROBABILITY
         self._missing = np.array(Markers(network.columns.missing).numbers, np.float32).tolist()
         self._under_way = False
+        self._event = Chunk.blank(1).codes
 
     @cached_property
     def learner(self) -> "Learner":
@@ -86,6 +88,12 @@ class Agent:
         from qnet.learners.learner import Learner
 
         return Learner(self.network, self._seed)
+
+    @cached_property
+    def _behaviour(self) -> "EstimatedBehaviour | DeclaredBehaviour | None":
+        from qnet.experience.probabilities import live_behaviour
+
+        return live_behaviour(self.network)
 
     @property
     def graph(self) -> "networkx.MultiDiGraph":
@@ -100,6 +108,7 @@ class Agent:
         answers = Answers()
         answers.array = self.learner.step(0, seen, self._readings(signals), boundary=FIRST, learn=learn)
         answers._positions, self._under_way = self._positions, True
+        self._chance(0, seen, FIRST)
         return answers
 
     def step(
@@ -126,19 +135,18 @@ class Agent:
             taken, seen = self._action_codes[action], self._observation_codes[observation]
         except (KeyError, TypeError):
             taken, seen = self._code("action", action), self._code("observation", observation)
-        if probability is None:
-            probability = self._probability
-        elif not 0 <= probability <= 1:
+        if probability is not None and not 0 <= probability <= 1:
             raise fault("bad-step", f"a probability is between 0 and 1, not {probability}")
         if signals is not None or self.signals:
             signals = self._readings(signals)
+        chance = self._chance(taken, seen, WITHIN) if self._behaviour else self._probability
         answers = Answers()
         answers.array = self.learner.step(
             taken,
             seen,
             signals,
             reward=reward,
-            probability=probability,
+            probability=chance if probability is None else probability,
             boundary=TERMINAL if terminal else WITHIN,
             learn=learn,
         )
@@ -176,6 +184,10 @@ class Agent:
         for chunk in log.chunks(self.network):
             for start in range(0, chunk.size, most):
                 part = chunk.rows(start, start + most)
+                if learn and self._behaviour:
+                    chances = self._behaviour.probabilities(part.codes)
+                    if log.columns.probability is None:
+                        part.values[:, PROBABILITY] = chances
                 answers = learner.run(part, np.arange(part.size) if positions else NO_ROWS, learn=learn)
                 self._under_way |= learn
                 yield answers[:, positions or []]
@@ -193,12 +205,23 @@ class Agent:
         return folder
 
     def state(self) -> Arrays:
-        return {**self.learner.state(), _UNDER_WAY: np.array(self._under_way)}
+        behaviour = nested(_BEHAVIOUR, self._behaviour.state()) if self._behaviour else {}
+        return {**self.learner.state(), **behaviour, _UNDER_WAY: np.array(self._under_way)}
 
     def restore(self, state: Arrays) -> None:
         """A saved agent carries on in its episode; one that comes from training begins a new one."""
         self.learner.restore(learner_state(state))
         self._under_way = bool(state.get(_UNDER_WAY, False))
+        if self._behaviour and (saved := within(_BEHAVIOUR, state)):
+            self._behaviour.restore(saved)
+
+    def _chance(self, action: int, observation: int, boundary: int) -> float:
+        """Follow one event, and give the probability that its action had."""
+        if not self._behaviour:
+            return self._probability
+        event = self._event[0]
+        event[ACTION], event[OBSERVATION], event[BOUNDARY] = action, observation, boundary
+        return self._behaviour.probabilities(self._event).item()
 
     def _code(self, kind: str, symbol: Any) -> int:
         names = self.actions if kind == "action" else self.observations

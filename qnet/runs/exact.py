@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from qnet.machine_code import compiled
 from qnet.runs.scores import Scores
 
 CURVE_POINTS = 200
@@ -89,7 +89,7 @@ class ExactScorer:
         self._sums = {name: state[name].reshape(sums.shape).astype(float) for name, sums in self._sums.items()}
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _add(
     steps: NDArray[np.int64],
     answers: NDArray[np.float32],

@@ -3,11 +3,12 @@
 import hashlib
 import itertools
 import json
+import math
 import os
 import re
 import shutil
+import tokenize
 import zipfile
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -27,8 +28,9 @@ HOME = Path("runs")
 # Lies in a folder from the moment it is claimed until it has a manifest, to tell a cut-off start from users' files.
 _CLAIM = ".qnet-starting"
 _SCRATCH = re.compile(r"\.[0-9a-f]{32}\.\w+")
-_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError, EOFError, RuntimeError)
-_BROKEN_ARCHIVE = (zipfile.BadZipFile, zlib.error)
+_DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError, EOFError, RuntimeError, OverflowError)
+_BROKEN_ARCHIVE = (zipfile.BadZipFile, tokenize.TokenError, SyntaxError)
+_SEAL = "checksum"
 
 
 class Format(NamedTuple):
@@ -43,8 +45,7 @@ class Format(NamedTuple):
         return folder / f"{self.kind}.json"
 
     def write(self, folder: Path, manifest: Mapping[str, Any]) -> None:
-        manifest = plain({"format": f"qnet-{self.kind}", "version": self.version, **manifest})
-        write_json(self.manifest(folder), {**manifest, "checksum": _checksum(manifest)}, indent=1)
+        write_sealed(self.manifest(folder), {"format": f"qnet-{self.kind}", "version": self.version, **manifest}, 1)
         (folder / _CLAIM).unlink(missing_ok=True)
 
     def read(self, folder: Path) -> dict[str, Any]:
@@ -52,7 +53,7 @@ class Format(NamedTuple):
         if not path.is_file():
             reason = f"it has no {path.name}" if folder.is_dir() else "there is no folder of this name"
             raise fault("run-folder", f"this is not a qnet {self.kind} folder: {reason}", file=folder)
-        manifest = read_json(path)
+        manifest = _read_json(path)
         if not isinstance(manifest, dict) or manifest.get("format") != f"qnet-{self.kind}":
             raise fault("run-folder", "this file was not written by qnet", file=path)
         with reading(path):
@@ -61,8 +62,7 @@ class Format(NamedTuple):
                     f"this {self.kind} has format version {manifest['version']}, and this qnet reads {self.version}"
                 )
                 raise fault("run-folder", message, file=folder, help="upgrade qnet")
-            if manifest.pop("checksum") != _checksum(manifest):
-                raise ValueError("it has changed since qnet wrote it")
+            _require_unchanged(manifest.pop(_SEAL), _checksum(manifest))
         return manifest
 
     def claim(
@@ -117,6 +117,11 @@ class Format(NamedTuple):
 
 def _checksum(manifest: Mapping[str, Any]) -> str:
     return digest(json.dumps(manifest, sort_keys=True))
+
+
+def _require_unchanged(saved: object, found: str) -> None:
+    if saved != found:
+        raise ValueError("it has changed since qnet wrote it")
 
 
 def _numbered(stem: str) -> list[tuple[int, Path]]:
@@ -189,13 +194,29 @@ def reading(path: Path) -> Iterator[None]:
         raise fault("run-folder", f"this file is damaged: {cause}", file=path) from None
 
 
-def write_json(path: Path, value: Any, indent: int | None = None) -> None:
-    write_text(path, json.dumps(plain(value), indent=indent, ensure_ascii=False) + "\n")
+def write_sealed(path: Path, entries: Mapping[str, Any], indent: int | None = None) -> None:
+    """JSON with a checksum, so that what is read back needs no other checks."""
+    entries = plain(entries)
+    write_text(path, json.dumps({**entries, _SEAL: _checksum(entries)}, indent=indent, ensure_ascii=False) + "\n")
 
 
-def read_json(path: Path) -> Any:
+def read_sealed(path: Path) -> dict[str, Any]:
+    entries = _read_json(path)
     with reading(path):
-        return json.loads(path.read_text(encoding="utf-8-sig"))
+        _require_unchanged(entries.pop(_SEAL), _checksum(entries))
+    return entries
+
+
+def _read_json(path: Path) -> Any:
+    with reading(path):
+        return json.loads(regular(path).read_text(encoding="utf-8-sig"))
+
+
+def regular(path: Path) -> Path:
+    """A pipe or a device in a file's place would never end."""
+    if path.exists() and not path.is_file():
+        raise fault("run-folder", "this is not a regular file", file=path)
+    return path
 
 
 def nested(group: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
@@ -208,9 +229,34 @@ def within(group: str, arrays: Arrays) -> dict[str, NDArray[Any]]:
 
 def write_arrays(path: Path, arrays: Arrays) -> None:
     with replacing(path) as scratch:
-        np.savez(scratch, **cast(Any, arrays))
+        np.savez(scratch, **cast(Any, {**arrays, _SEAL: _arrays_checksum(arrays)}))
 
 
 def read_arrays(path: Path) -> dict[str, NDArray[Any]]:
-    with reading(path), np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as archive:
-        return dict(archive)
+    """Kernels index by some of these arrays unchecked, so any change to them is refused."""
+    with reading(path), zipfile.ZipFile(regular(path)) as archive:
+        members = archive.infolist()
+        if any(each.compress_type for each in members) or sum(each.file_size for each in members) > path.stat().st_size:
+            raise ValueError("it is compressed, or declares more than it holds")
+        arrays = {each.filename.removesuffix(".npy"): _read_array(archive, each) for each in members}
+        _require_unchanged(arrays.pop(_SEAL).tobytes().hex(), _arrays_checksum(arrays).tobytes().hex())
+        return arrays
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> NDArray[Any]:
+    with archive.open(member) as file:
+        np.lib.format.read_magic(file)
+        shape, _, kind = np.lib.format.read_array_header_1_0(file)
+        if kind.kind not in "biuf" or math.prod(shape) * kind.itemsize != member.file_size - file.tell():
+            raise ValueError(f"{member.filename!a} does not hold the numbers that it declares")
+        file.seek(0)
+        return np.lib.format.read_array(file, allow_pickle=False)
+
+
+def _arrays_checksum(arrays: Arrays) -> NDArray[np.uint8]:
+    hashed = hashlib.sha256()
+    for name in sorted(arrays):
+        array = np.asarray(arrays[name])
+        hashed.update(ascii((name, array.dtype.str, array.shape)).encode())
+        hashed.update(np.ravel(array).data)
+    return np.frombuffer(hashed.digest(), np.uint8)

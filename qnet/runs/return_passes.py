@@ -1,10 +1,10 @@
 """The passes over a window of events that find its returns and score forecasts of them."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from qnet.experience.chunk import FIRST, TERMINAL
+from qnet.machine_code import compiled
 from qnet.runs.return_terms import NEGLIGIBLE, Nodes
 
 Floats = NDArray[np.float64]
@@ -18,7 +18,7 @@ MOST_MISSING = 0.25
 _HEAVIEST = 1e30
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def still_forecasts(nodes: Nodes, terms: Floats, last: Floats, out: Floats) -> None:
     """Each return if every step from now on were like this one. Where that is unknown or infinite, the last stands."""
     base, keep, _, first_link, source, factor, _, _, _ = nodes
@@ -36,7 +36,7 @@ def still_forecasts(nodes: Nodes, terms: Floats, last: Floats, out: Floats) -> N
             out[t, i] = last[i]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def find_returns(
     nodes: Nodes,
     terms: Floats,
@@ -118,7 +118,7 @@ def find_returns(
                 delays[t, q] = delay[now, i]
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled
 def score_rows(
     start: int,
     boundary: NDArray[np.int32],

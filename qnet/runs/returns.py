@@ -68,6 +68,10 @@ class ReturnScores:
         total = self._total(tail)
         return total[CENSORED] / np.maximum(total[CENSORED] + total[COUNTED], 1)
 
+    def counts(self, tail: float = 0.1) -> NDArray[np.int64]:
+        """[2, question]: how many of its returns were scored, and how many were left out."""
+        return self._total(tail)[[COUNTED, CENSORED]].astype(np.int64)
+
     def _total(self, tail: float) -> Floats:
         starts = np.append(0, self.steps[:-1])
         return self.sums[np.abs(starts - (1 - tail) * self.steps.max(initial=0)).argmin() :].sum(axis=0)
@@ -154,7 +158,7 @@ class ReturnScorer:
         held = {"codes": self._events.codes, "values": self._events.values, "answers": self._answers}
         state = self._tally | {name: array[: self._held] for name, array in held.items()}
         if self._behaviour:
-            state |= {"counts": self._behaviour.counts, "context": self._behaviour.context}
+            state |= self._behaviour.state()
         return {name: array.copy() for name, array in state.items()}
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
@@ -163,7 +167,7 @@ class ReturnScorer:
         self._events.codes[:held], self._events.values[:held] = state["codes"], state["values"]
         self._answers[:held] = state["answers"]
         if self._behaviour:
-            self._behaviour.counts[:], self._behaviour.context[:] = state["counts"], state["context"]
+            self._behaviour.restore(state)
 
     def _score(self, tally: dict[str, NDArray[Any]], rows: int) -> None:
         """Score the first `rows` of the events held, looking ahead through the rest."""

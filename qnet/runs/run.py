@@ -11,8 +11,8 @@ import numpy as np
 from qnet.diagnostics import Diagnostic, fault
 from qnet.experience.tables import write_table
 from qnet.graph.network import Network
-from qnet.runs.folder import Arrays, read_arrays, read_json, reading, write_json
-from qnet.runs.scores import Scores, Table, plain, stacked
+from qnet.runs.folder import Arrays, read_arrays, read_sealed, reading, write_sealed
+from qnet.runs.scores import COUNTS, Scores, Table, plain, stacked
 from qnet.runs.stored import RESULTS, RUN, reopen, weights_path
 
 if TYPE_CHECKING:
@@ -75,13 +75,14 @@ class Run:
 
     @property
     def pooled_questions(self) -> Table:
-        """The errors of each question, pooled over the runs."""
+        """The errors of each question, pooled over the runs, and its counts of returns, summed over them."""
         if not self.scores:
             return {}
         tables = [scores.questions for scores in self.scores]
-        errors = [name for name in tables[0] if name != "question"]
+        errors = [name for name in tables[0] if name not in ("question", *COUNTS)]
         pooled = {name: np.sqrt(np.mean([table[name] ** 2 for table in tables], axis=0)) for name in errors}
-        return {"question": tables[0]["question"], **pooled}
+        counts = {name: sum(table[name] for table in tables) for name in COUNTS if name in tables[0]}
+        return {"question": tables[0]["question"], **pooled, **counts}
 
     @property
     def errors(self) -> dict[str, float]:
@@ -137,7 +138,7 @@ class Run:
         summary = {
             name: getattr(self, name) for name in ("rmse", "mean_rmse", "steps_per_second", "against", "finished")
         }
-        write_json(folder / RESULTS, summary | {"runs": [vars(scores) for scores in self.scores]})
+        write_sealed(folder / RESULTS, summary | {"runs": [vars(scores) for scores in self.scores]})
 
     def _of_all_runs(self, table: str) -> Table:
         first = self.plan.seed if self.plan else 0
@@ -163,7 +164,7 @@ def open_run(folder: str | Path) -> Run:
     results = {}
     if (folder / RESULTS).exists():
         with reading(folder / RESULTS):
-            saved = read_json(folder / RESULTS)
+            saved = read_sealed(folder / RESULTS)
             results = {
                 "scores": tuple(map(Scores.from_json, saved["runs"])),
                 "against": saved["against"],

@@ -14,6 +14,9 @@ from qnet.graph.network import Network
 Table = Mapping[str, Any]
 """Arrays of equal length, by name."""
 
+COUNTS = "returns", "censored", "returns_last_third", "censored_last_third"
+"""The columns that tell how many of a question's returns were scored, and how many were left out."""
+
 
 @dataclass(frozen=True, eq=False)
 class Scores:
@@ -26,7 +29,7 @@ class Scores:
     mean_rmse: float
     """The mean over steps of each step's RMSE, which papers on GVF networks report. NaN against returns."""
     questions: Table = field(repr=False)
-    """`question` and `rmse`; against returns, the errors of the naive forecasts too."""
+    """`question` and `rmse`; against returns, also the errors of the naive forecasts and COUNTS."""
     curve: Table = field(repr=False)
     """`step`, and since the point before: `rmse`, and either `mean_rmse` or the naive forecasts' errors."""
     trace: Table = field(default_factory=dict, repr=False)

@@ -13,7 +13,7 @@ from qnet.files import write_text
 from qnet.graph.network import Columns, Network, Symbols
 from qnet.graph.settings import AnswerSettings, LearnSettings
 from qnet.language.elaborate import elaborate, load_source
-from qnet.runs.folder import Arrays, Format, digest, nested, read_arrays, reading, within, write_arrays
+from qnet.runs.folder import Arrays, Format, digest, nested, read_arrays, reading, regular, within, write_arrays
 from qnet.runs.scores import plain
 from qnet.worlds.world import Layout, World
 
@@ -24,6 +24,8 @@ RUN = Format(
 )
 TRIAL = "run"
 """The group of a weights file's arrays that are not the learner's."""
+BEHAVIOUR = "behaviour"
+"""The group within TRIAL that holds what is known of how actions were chosen."""
 RESULTS = "results.json"
 _SOURCE, _TABLES, _WORLD_FILES = "network.qnet", "world.npz", "world"
 
@@ -96,7 +98,7 @@ def elaborate_with_signals(
 def reopen(folder: Path) -> tuple[Network, dict[str, Any]]:
     """The network of a run folder, and its manifest."""
     manifest = RUN.read(folder)
-    text = load_source(folder / _SOURCE).text
+    text = load_source(regular(folder / _SOURCE)).text
     with reading(RUN.manifest(folder)):
         saved = manifest["network"]
         if digest(text) != saved["source_digest"]:
@@ -127,7 +129,7 @@ def _world(folder: Path, saved: Mapping[str, Any], expected_digest: str) -> Worl
     fields["files"] = {}
     for name in saved["files"]:
         with reading(path := folder / _WORLD_FILES / Path(name).name):
-            fields["files"][name] = path.read_text(encoding="utf-8")
+            fields["files"][name] = regular(path).read_text(encoding="utf-8")
     if layout := within("layout", tables):
         fields["layout"] = Layout(**layout)
     fields |= {name: table for name, table in tables.items() if not name.startswith("layout.")}

@@ -11,16 +11,19 @@ from qnet.diagnostics import Diagnostic, QnetError, fault
 from qnet.experience.chunk import Chunk
 from qnet.experience.simulation import Simulation
 from qnet.learners.learner import Learner
+from qnet.runs.batches import Target
 from qnet.runs.exact import ExactScorer
 from qnet.runs.scores import scored_questions
 from qnet.runs.setup import Setup
-from qnet.runs.trials import NO_ROWS, Recording, Trial, TrialAgainstReturns, TrialAgainstTruth
+from qnet.runs.trials import NO_ROWS, Learning, Recording, SharedReading, Trial, TrialAgainstReturns, TrialAgainstTruth
 
 WORLD_STEPS, GYM_STEPS = 1_000_000, 100_000
 
 
 class Trainer:
-    def __init__(self, setup: Setup, steps: int | None, score: str | Sequence[str] = ()) -> None:
+    def __init__(
+        self, setup: Setup, steps: int | None, score: str | Sequence[str] = (), target: Target = "numba"
+    ) -> None:
         self.setup = setup
         self.findings = setup.findings
         self.scored = scored_questions(setup.network, score)
@@ -30,8 +33,16 @@ class Trainer:
         self.truth: Truth | None = None
         if setup.network.world:
             self._solve()
-        self._learner = Learner(setup.network, 0)
+        self.module = None
+        if target == "jax":
+            from qnet.runs.jax_module import JaxModule
+
+            self.module = JaxModule(setup, self.steps)
         self._warm_up()
+
+    @functools.cached_property
+    def learner(self) -> Learner:
+        return Learner(self.setup.network, 0)
 
     def _solve(self) -> None:
         try:
@@ -43,8 +54,8 @@ class Trainer:
             self.findings += (dataclasses.replace(why, severity="note", help=advice),)
 
     def _warm_up(self) -> None:
-        """Compile or load the code of the world and the scoring now, so that no run's clock counts it."""
-        network = self.setup.network
+        """Compile or load the kernel, the world and the scoring now, so that no run's clock counts it."""
+        network = self.setup.network if self.module else self.learner.network
         answers = np.zeros((2, len(network.questions)), np.float32)
         chunk, exact = Chunk.blank(2, len(network.symbols.signals)), np.zeros((2, len(self.scored)))
         if network.world:
@@ -58,11 +69,12 @@ class Trainer:
             scorer.update(chunk, answers)
             scorer.scores()
 
-    def trial(self, seed: int) -> Trial:
-        network, learner = self.setup.network, self._learner.fresh(seed)
+    def trial(self, seed: int, learner: Learning | None = None, log: SharedReading | None = None) -> Trial:
+        network, learner = self.setup.network, learner or self.learner.fresh(seed)
         if self.truth and self.steps:
             return TrialAgainstTruth(network, learner, seed, self.steps, self.scored, self._simulation(seed))
-        return TrialAgainstReturns(network, learner, seed, self.steps, self.scored, self._experience(seed))
+        experience = Recording(log) if log else self._experience(seed)
+        return TrialAgainstReturns(network, learner, seed, self.steps, self.scored, experience)
 
     def _simulation(self, seed: int) -> Simulation:
         return Simulation(self.setup.network, seed, self.truth, np.array([*self.scored.values()]))

@@ -5,16 +5,18 @@ import functools
 import math
 import threading
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from qnet.diagnostics import QnetError
-from qnet.learners.learner import Diverged
+from qnet.runs.batches import evenly, open_batch
 from qnet.runs.folder import Arrays, read_arrays, reading, write_arrays
 from qnet.runs.parallel import Stopwatch, on_threads
 from qnet.runs.run import Plan, Progress, Run
 from qnet.runs.scores import Scores
 from qnet.runs.stored import weights_path
 from qnet.runs.trainer import Trainer
+from qnet.runs.trials import Trial
 
 
 class Training:
@@ -36,43 +38,57 @@ class Training:
             if progress:
                 progress(sum(self._steps), self._plan.steps and self._plan.steps * self._plan.runs)
 
+        # JAX spreads a batch over its device, so batches take turns.
+        module = self._trainer.module
+        size, threads = (jobs or module.most_runs, 1) if module else (1, jobs)
+        batches = evenly(range(self._plan.runs), size)
         try:
-            on_threads((functools.partial(self._train, run) for run in range(self._plan.runs)), jobs, tick)
+            on_threads((functools.partial(self._train, runs) for runs in batches), threads, tick)
         except KeyboardInterrupt:
             return self._outcome(finished=False)
         return self._outcome(finished=True)
 
-    def _train(self, run: int, stop: threading.Event) -> None:
+    def _train(self, runs: Sequence[int], stop: threading.Event) -> None:
         try:
-            self._carry_out(run, stop)
-        except QnetError as error:
+            self._carry_out(runs, stop)
+        except QnetError:
             self._failed = True
-            if isinstance(error, Diverged) and self._plan.runs > 1:
-                found, note = error.diagnostics[0], f"this is run {run}, with seed {self._plan.seed + run}"
-                error.diagnostics = (dataclasses.replace(found, notes=(*found.notes, note)),)
             raise
 
-    def _carry_out(self, run: int, stop: threading.Event) -> None:
-        trial = self._trainer.trial(self._plan.seed + run)
-        path = self._folder and weights_path(self._folder, run)
-        if path and path.exists():
-            with reading(path):
-                trial.restore(read_arrays(path))
-        self._steps[run] = self._resumed_at[run] = trial.steps
+    def _carry_out(self, runs: Sequence[int], stop: threading.Event) -> None:
+        batch = open_batch([(self._trainer, self._plan.seed + run) for run in runs])
+        trials = dict(zip(runs, batch.trials))
+        for run, trial in trials.items():
+            if self._folder and (path := weights_path(self._folder, run)).exists():
+                with reading(path):
+                    trial.restore(read_arrays(path))
+            self._steps[run] = self._resumed_at[run] = trial.steps
         saved_at = time.monotonic()
         with self._clock.running():
-            for _ in trial.proceed(stop):
-                self._steps[run] = trial.steps
-                if path and time.monotonic() - saved_at >= self._checkpoint_every:
-                    write_arrays(path, trial.state())
+            for _ in batch.proceed(stop):
+                for position, error in batch.diverged.items():
+                    raise self._in_run(runs[position], error)
+                for run, trial in trials.items():
+                    self._steps[run] = trial.steps
+                if self._folder and time.monotonic() - saved_at >= self._checkpoint_every:
+                    self._save(trials)
                     saved_at = time.monotonic()
-        if self._failed:
-            return
-        if path:
-            write_arrays(path, trial.state())
-        else:
-            self._states[run] = trial.state()
-        self._scores[run] = trial.scores()
+        if not self._failed:
+            self._save(trials)
+            self._scores.update({run: trial.scores() for run, trial in trials.items()})
+
+    def _save(self, trials: dict[int, Trial]) -> None:
+        for run, trial in trials.items():
+            if self._folder:
+                write_arrays(weights_path(self._folder, run), trial.state())
+            else:
+                self._states[run] = trial.state()
+
+    def _in_run(self, run: int, error: QnetError) -> QnetError:
+        if self._plan.runs > 1:
+            found, note = error.diagnostics[0], f"this is run {run}, with seed {self._plan.seed + run}"
+            error.diagnostics = (dataclasses.replace(found, notes=(*found.notes, note)),)
+        return error
 
     def _outcome(self, *, finished: bool) -> Run:
         steps, seconds = sum(self._steps) - sum(self._resumed_at), self._clock.seconds

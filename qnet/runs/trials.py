@@ -1,22 +1,23 @@
 """One run in progress: a learner, the experience that feeds it, and the scoring of its answers."""
 
+import functools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from threading import Event
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnet.experience.chunk import Chunk
+from qnet.experience.probabilities import live_behaviour
 from qnet.experience.simulation import Simulation
 from qnet.graph.network import Network
-from qnet.learners.learner import Learner
 from qnet.runs.exact import ExactScorer, StepSampler
 from qnet.runs.folder import Arrays, nested, within
-from qnet.runs.scores import Scores
-from qnet.runs.stored import TRIAL, learner_state
+from qnet.runs.scores import COUNTS, Scores
+from qnet.runs.stored import BEHAVIOUR, TRIAL, learner_state
 
 # A chunk is short enough for Ctrl-C and the progress bar to respond, and small enough to stay near the processor.
 _CHUNK_SECONDS, _CHUNK_CELLS, _MOST_ROWS = 0.1, 1 << 20, 1 << 17
@@ -31,6 +32,33 @@ class Resumable(Protocol):
     def restore(self, state: Any) -> None: ...
 
 
+class Learning(Resumable, Protocol):
+    """A Learner, or a place in a batch."""
+
+    @property
+    def events(self) -> int: ...
+
+
+class Lesson(NamedTuple):
+    """Events to learn from, the rows after which answers are wanted, and what to call with those answers."""
+
+    chunk: Chunk
+    wanted: NDArray[np.int64]
+    score: Callable[[NDArray[np.float32]], None]
+
+
+def paced(advance: Callable[[int], int], stop: Event) -> Iterator[None]:
+    """Offer `advance` a number of rows until it takes none or `stop` is set, yielding after each chunk."""
+    rows = 16
+    while not stop.is_set():
+        began = time.perf_counter()
+        if not (taken := advance(rows)):
+            return
+        affordable = int(taken * _CHUNK_SECONDS / max(time.perf_counter() - began, 1e-6))
+        rows = max(1, min(affordable, 16 * rows, _MOST_ROWS))
+        yield
+
+
 def rows_at_most(network: Network) -> int:
     """How many rows' events and answers a chunk may hold."""
     return min(_MOST_ROWS, max(1, _CHUNK_CELLS // (len(network.questions) + len(network.symbols.signals))))
@@ -41,25 +69,17 @@ class Trial(ABC):
 
     _parts: Mapping[str, Resumable]
 
-    def __init__(self, network: Network, learner: Learner, seed: int, planned: int | None) -> None:
+    def __init__(self, network: Network, learner: Learning, seed: int, planned: int | None) -> None:
         self.seed, self._network, self._learner, self._planned = seed, network, learner, planned
 
     @property
     def steps(self) -> int:
         return max(0, self._learner.events - 1)
 
-    def proceed(self, stop: Event) -> Iterator[None]:
-        """Learn until the end or until `stop` is set, yielding after each chunk."""
-        rows = 16
-        while not stop.is_set() and (self._planned is None or self._learner.events <= self._planned):
-            began, before = time.perf_counter(), self._learner.events
-            self._advance(rows if self._planned is None else min(rows, self._planned + 1 - before))
-            if self._learner.events == before:
-                return
-            seconds = time.perf_counter() - began
-            affordable = int((self._learner.events - before) * _CHUNK_SECONDS / max(seconds, 1e-6))
-            rows = max(1, min(affordable, 16 * rows, _MOST_ROWS))
-            yield
+    def room(self, rows: int) -> int:
+        """How many of `rows` further events `draw` can give now: at least one, unless the run is over."""
+        rows = rows if self._planned is None else min(rows, self._planned + 1 - self._learner.events)
+        return self._room(rows) if rows > 0 else 0
 
     def state(self) -> Arrays:
         state = dict(self._learner.state())
@@ -73,8 +93,11 @@ class Trial(ABC):
             part.restore(within(f"{TRIAL}.{name}", state))
 
     @abstractmethod
-    def _advance(self, rows: int) -> None:
-        """Learn from at most `rows` further events, and from at least one unless the experience has ended."""
+    def _room(self, rows: int) -> int: ...
+
+    @abstractmethod
+    def draw(self, rows: int) -> Lesson:
+        """The next `rows` events, which the learner must then take in."""
 
     @abstractmethod
     def scores(self) -> Scores: ...
@@ -82,20 +105,25 @@ class Trial(ABC):
 
 class TrialAgainstTruth(Trial):
     def __init__(
-        self, network: Network, learner: Learner, seed: int, planned: int, scored: Mapping[str, int], world: Simulation
+        self, network: Network, learner: Learning, seed: int, planned: int, scored: Mapping[str, int], world: Simulation
     ) -> None:
         super().__init__(network, learner, seed, planned)
         self._world, self._sampler, self._scorer = world, StepSampler(planned, seed), ExactScorer(scored, planned)
         self._most_wanted = max(1, _SAMPLED_CELLS // len(network.questions))
         self._parts = {"world": self._world, "scores": self._scorer}
 
-    def _advance(self, rows: int) -> None:
+    def _room(self, rows: int) -> int:
+        if rows <= self._most_wanted:
+            return rows
         start = self._learner.events
         steps = self._sampler.between(start, start + rows)
-        if len(steps) > self._most_wanted:
-            steps, rows = steps[: self._most_wanted], int(steps[self._most_wanted]) - start
+        return int(steps[self._most_wanted]) - start if len(steps) > self._most_wanted else rows
+
+    def draw(self, rows: int) -> Lesson:
+        start = self._learner.events
+        steps = self._sampler.between(start, start + rows)
         chunk, exact = self._world.advance(rows, steps - start)
-        self._scorer.add(steps, self._learner.run(chunk, steps - start), exact)
+        return Lesson(chunk, steps - start, functools.partial(self._scorer.add, steps, exact=exact))
 
     def scores(self) -> Scores:
         return self._scorer.scores(self.seed, self.steps)
@@ -109,10 +137,13 @@ class Recording:
         self._row, self._rest = 0, Chunk.blank(0)
         self._chunks: Iterator[Chunk] | None = None
 
-    def advance(self, rows: int, wanted: NDArray[np.int64]) -> tuple[Chunk, None]:
+    def room(self) -> int:
         self._chunks = self._chunks or self._read_from(self._row)
         if not self._rest.size:
             self._rest = next(self._chunks, self._rest)
+        return self._rest.size
+
+    def advance(self, rows: int, wanted: NDArray[np.int64]) -> tuple[Chunk, None]:
         chunk, self._rest = self._rest.rows(0, rows), self._rest.rows(rows, self._rest.size)
         self._row += chunk.size
         return chunk, None
@@ -124,11 +155,27 @@ class Recording:
         self._row, self._rest, self._chunks = int(state["row"]), Chunk.blank(0), None
 
 
+class SharedReading:
+    """One pass over a log for many recordings, of which none asks for a row before another's latest chunk."""
+
+    def __init__(self, chunks: Iterator[Chunk]) -> None:
+        self._chunks, self._start, self._latest = chunks, 0, Chunk.blank(0)
+
+    def __call__(self, row: int) -> Iterator[Chunk]:
+        while True:
+            while row >= (end := self._start + self._latest.size):
+                if (chunk := next(self._chunks, None)) is None:
+                    return
+                self._start, self._latest = end, chunk
+            yield self._latest.rows(row - self._start, self._latest.size)
+            row = end
+
+
 class TrialAgainstReturns(Trial):
     def __init__(
         self,
         network: Network,
-        learner: Learner,
+        learner: Learning,
         seed: int,
         planned: int | None,
         scored: Mapping[str, int],
@@ -138,18 +185,27 @@ class TrialAgainstReturns(Trial):
 
         super().__init__(network, learner, seed, planned)
         self._experience, self._scorer, self._names = experience, ReturnScorer(network, [*scored.values()]), [*scored]
-        self._parts = {"experience": self._experience, "scores": self._scorer}
+        # A log's own estimates run ahead of the learner. These stop where it does, for an agent to carry on from.
+        self._behaviour = None if network.world else live_behaviour(network)
+        behaviour = {BEHAVIOUR: self._behaviour} if self._behaviour else {}
+        self._parts = {"experience": self._experience, "scores": self._scorer, **behaviour}
 
-    def _advance(self, rows: int) -> None:
-        chunk, _ = self._experience.advance(min(rows, rows_at_most(self._network)), NO_ROWS)
-        if chunk.size:
-            self._scorer.update(chunk, self._learner.run(chunk, np.arange(chunk.size)))
+    def _room(self, rows: int) -> int:
+        ready = self._experience.room() if isinstance(self._experience, Recording) else rows
+        return min(rows, ready, rows_at_most(self._network))
+
+    def draw(self, rows: int) -> Lesson:
+        chunk, _ = self._experience.advance(rows, NO_ROWS)
+        if self._behaviour:
+            self._behaviour.probabilities(chunk.codes)
+        return Lesson(chunk, np.arange(rows), functools.partial(self._scorer.update, chunk))
 
     def scores(self) -> Scores:
         found, names = self._scorer.scores(), np.array(self._names)
         columns = "rmse", "running_mean", "stays"
         questions = {"question": names, **dict(zip(columns, found.errors(1 / 10)))}
         questions |= {f"{column}_last_third": errors for column, errors in zip(columns, found.errors(1 / 3))}
+        questions |= dict(zip(COUNTS, [*found.counts(1 / 10), *found.counts(1 / 3)]))
         curve = {"step": found.steps - 1, **dict(zip(columns, found.curve()))}
         traced = np.unique(np.linspace(0, len(names) - 1, _TRACED_QUESTIONS).round().astype(int))
         trace = {

@@ -264,3 +264,27 @@ def test_public_logs_read_as_pandas_reads_them(public_data, name, options):
     read = signals(public_data / "logs" / name)
     assert list(read) == list(frame)
     assert_allclose(np.array(list(read.values())).T, frame, rtol=1e-6, atol=1e-37)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'a,b,c\r\n"1",2,x\n3,"4",y\r\n5,6,z\n',
+        'a,b,c\n1,2,"x\ry"\r\n3,4,"x\r\ny"\n5,6,z',
+        "a,b,c\r\r\n1,2,x\r\r\n3,4,y\r\r\n5,6,z\r\r\n",
+        "a,b,c\r\n1,2,x\r\n\r3,4,y\r\n5,6,z\r",
+        'a,b,c\r1,2,"x\ny"\r3,4,y\r5,6,z\r',
+    ],
+)
+def test_mixed_line_ends_read_as_one_kind(tmp_path, text):
+    (path := tmp_path / "log.csv").write_bytes(text.encode())
+    assert signals(path) == {"a": [1, 3, 5], "b": [2, 4, 6]}
+
+
+@pytest.mark.parametrize(
+    "text", ["a,b\r\n1,2\r\n3,4\r,5\r\n6,7\r\n", "a\r\n1\r\n2\r3\r\n4\r\n", "a,b\n1,2\n3,4\r5,6\n"]
+)
+def test_a_lone_carriage_return_that_could_change_the_rows_is_refused(tmp_path, text):
+    (path := tmp_path / "log.csv").write_bytes(text.encode())
+    with pytest.raises(QnetError, match="line 3 holds a lone carriage return"):
+        signals(path)

@@ -124,3 +124,30 @@ def test_the_graph_and_the_diagram_need_no_kernel():
     assert agent.graph.has_edge("sees[[next, previous]]", "sees[[previous]]")
     assert "<svg" in agent._repr_svg_()
     assert "learner" not in vars(agent)
+
+
+STOCHASTIC = """signals x
+actions up, down
+data { action "Move" }
+output question even { when {up: 0.5, down: 0.5}; target x }
+"""
+
+
+def lopsided_log(rows):
+    up = np.random.default_rng(0).random(rows) < 0.9
+    return {"x": np.append(0.0, up[:-1]), "Move": np.where(up, "up", "down")}
+
+
+def test_live_steps_estimate_the_behaviour_as_training_does(tmp_path):
+    source, log = qnet.Source("f", STOCHASTIC), lopsided_log(20_000)
+    head = {name: column[:500] for name, column in log.items()}
+    expected = qnet.load(source, data=log).predict(log, learn=True)["even"]
+    assert expected[-5000:].mean() == pytest.approx(0.5, abs=0.05)
+
+    qnet.load(source, data=log).fit(head).save(tmp_path / "saved")
+    agent = qnet.load(tmp_path / "saved")
+    live = [agent.step(move, signals=[x])["even"] for move, x in zip(log["Move"][499:], log["x"][500:])]
+    assert live == expected[500:].tolist()
+
+    counts = qnet.train(source, data=log, steps=499).agent().state()["run.behaviour.counts"]
+    assert np.array_equal(counts, qnet.load(tmp_path / "saved").state()["run.behaviour.counts"])

@@ -44,7 +44,7 @@ def unbroken(request, tmp_path_factory):
 
 def contents(folder):
     files = {path.name: path.read_bytes() for path in folder.iterdir()}
-    return files | {"results.json": json.loads(files["results.json"]) | {"steps_per_second": None}}
+    return files | {"results.json": json.loads(files["results.json"]) | {"steps_per_second": None, "checksum": None}}
 
 
 def start(launcher, arguments, folder):

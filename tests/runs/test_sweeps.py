@@ -34,16 +34,16 @@ def test_a_diverged_run_is_a_row_that_ranks_last(tmp_path):
 
 
 def test_an_interrupted_sweep_repeats_no_finished_run(tmp_path, monkeypatch):
-    done, record = [], Bench.record
+    done, record = [], Bench.records
 
-    def three_and_then_ctrl_c(bench, job, stop):
+    def three_and_then_ctrl_c(bench, jobs, stop):
         if len(done) == 3 and not (tmp_path / "runs.csv").exists():
             raise KeyboardInterrupt
-        done.append(job)
-        return record(bench, job, stop)
+        done.extend(jobs)
+        return record(bench, jobs, stop)
 
     whole = qnet.sweep(ring, STEP_SIZES, runs=3, steps=2000)
-    monkeypatch.setattr(Bench, "record", three_and_then_ctrl_c)
+    monkeypatch.setattr(Bench, "records", three_and_then_ctrl_c)
     with pytest.raises(qnet.Interrupted) as stopped:
         qnet.sweep(ring, STEP_SIZES, runs=3, steps=2000, out=tmp_path, jobs=1)
     assert len(stopped.value.result.outcomes) == 3
