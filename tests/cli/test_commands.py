@@ -197,3 +197,19 @@ def test_check_loads_no_heavy_library():
     script = "import sys, qnet, qnet.cli.app; assert qnet.check('ring.qnet').ok; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"numba", "matplotlib", "duckdb", "jax", "dask", "pygraphviz"} & set(loaded)
+
+
+def test_train_and_render_leave_notes_on_the_design_to_check(tmp_path):
+    file = write(tmp_path / "ring.qnet", RING)
+    assert "note[redundant]" in command("check", file).stderr
+    assert "note[" not in command("render", file, "-o", tmp_path / "ring.svg").stderr
+    assert "note[" not in command("train", file, "--steps", 100, "-o", tmp_path / "run").stderr
+
+
+def test_the_table_counts_returns_where_many_were_censored(tmp_path):
+    file = write(tmp_path / "s.qnet", SENSORS)
+    for rows, shown in ((3000, False), (300, True)):
+        log = write(tmp_path / "log.csv", csv_text(sensor_columns(rows)))
+        printed = command("train", file, "--data", log, "-o", tmp_path / str(rows))
+        assert ("returns scored" in printed.stdout) == shown, printed.stdout
+        assert "note[data]" in printed.stderr
