@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from qnet.analysis.checks import check_network
+from qnet.analysis.checks import all_errors, check_network
 from qnet.diagnostics import QnetError
 from qnet.language.elaborate import elaborate, load_source
 
@@ -18,7 +18,7 @@ def test_wrong_program(program, monkeypatch):
     try:
         diagnostics = check_network(elaborate(load_source(program.name)))
     except QnetError as error:
-        diagnostics = error.diagnostics
+        diagnostics = all_errors(error)
     assert diagnostics
     message = "\n\n".join(map(str, diagnostics)) + "\n"
     expected = program.with_suffix(".txt")

@@ -44,16 +44,18 @@ def insufficient(reach: Reachable) -> Diagnostic | None:
     clash = next(filter(None, (search.clash(demand, window) for demand in demands)), None)
     if clash is None:
         return None
+    enough = None
     try:
         needs = [search.least_history(demand) for demand in demands]
         mend = f"no `history` up to the limit of {_LONGEST_HISTORY} mends this"
         if np.inf in needs:
             mend = "no `history` mends this"
         elif max(needs) <= _LONGEST_HISTORY:
-            mend = f"the smallest history that mends this is {max(needs)}: write `answers {{ history {max(needs)} }}`"
+            enough = max(needs)
+            mend = f"the smallest history that mends this is {enough}: write `answers {{ history {enough} }}`"
     except TooLarge:
         mend = "this world is too large to find the history that would mend this"
-    return _finding(reach, clash, mend, _spared(reach, window))
+    return _finding(reach, clash, mend, enough, _spared(reach, window))
 
 
 def _spared(reach: Reachable, window: Window) -> list[str]:
@@ -158,7 +160,7 @@ def _equal(values: NDArray) -> Pairs:
     return values[:, None] == values
 
 
-def _finding(reach: Reachable, clash: _Clash, mend: str, spared: list[str]) -> Diagnostic:
+def _finding(reach: Reachable, clash: _Clash, mend: str, enough: float | None, spared: list[str]) -> Diagnostic:
     network, world = reach.network, reach.world
     ends = [int(reach.destination[path[-1]]) for path in clash.paths]
     differing = np.flatnonzero(np.diff(reach.needs[ends], axis=0)[0, clash.demand.questions])
@@ -176,6 +178,10 @@ def _finding(reach: Reachable, clash: _Clash, mend: str, spared: list[str]) -> D
     if reach.fed_back:
         same.append("answers in the state" if clash.demand.reads_after else "previous answers")
     notes += [f"both have the same {' and the same '.join(same)}", mend]
+    subject = f"no weights can answer `{question.name}` exactly"
+    if other_memory := reach.other_memory:
+        subject = f"the questions and history alone cannot answer `{question.name}` exactly"
+        notes += other_memory
     if spared:
         notes.append(f"{listed([f'`{family}`' for family in spared])} can still be exact")
     if network.state_size and not reach.fed_back:
@@ -184,7 +190,7 @@ def _finding(reach: Reachable, clash: _Clash, mend: str, spared: list[str]) -> D
         help = "add questions that tell the two apart; `qnet suggest` writes a network that is enough for this world"
     return Diagnostic(
         "insufficient",
-        f"no weights can answer `{question.name}` exactly: two situations that need different answers look alike",
+        f"{subject}: two situations that need different answers look alike" + f" below history {enough}" * bool(enough),
         network.source,
         (label(question, "name"),),
         help,

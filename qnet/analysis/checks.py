@@ -13,12 +13,15 @@ from qnet.analysis.cycles import cycle_findings, diverging_cycles
 from qnet.analysis.findings import and_others, by_declaration, counted, label, range_text
 from qnet.analysis.grounding import ungrounded_findings
 from qnet.analysis.ranges import answer_ranges, survey
-from qnet.diagnostics import Diagnostic, Label
+from qnet.diagnostics import Diagnostic, Label, QnetError
 from qnet.graph.network import Network
+from qnet.language.elaborate import GRAPH_CHECKS, Faulty, without_collections
+from qnet.language.findings import file_order
 
 _MOST_OF_A_KIND = 50
 
 
+@without_collections()
 def check_network(network: Network, *, deep: bool = True) -> list[Diagnostic]:
     """The findings that the file does not `allow`. Without `deep`, the slower study of the world is left out."""
     cycles = diverging_cycles(network)
@@ -41,6 +44,14 @@ def check_network(network: Network, *, deep: bool = True) -> list[Diagnostic]:
 
         found += [finding for finding in check_against_world(network) if finding.code not in network.allowed]
     return found
+
+
+def all_errors(error: QnetError) -> tuple[Diagnostic, ...]:
+    """The errors that stopped a file, and those that the checks on the graph find in the rest of it."""
+    if not isinstance(error, Faulty) or error.sound_part is None:
+        return error.diagnostics
+    more = [found for found in check_network(error.sound_part, deep=False) if found.code in GRAPH_CHECKS]
+    return tuple(sorted([*error.diagnostics, *more], key=file_order))
 
 
 def _capped(findings: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -2,26 +2,16 @@
 
 from collections.abc import Iterator
 
-from qnet.diagnostics import Diagnostic, Label
+from qnet.diagnostics import Diagnostic
 from qnet.graph.expressions import reads_answers
 from qnet.graph.network import Network
 from qnet.graph.settings import RULE_DEFAULTS
-
-MOST_WEIGHT_BYTES = 8e9
-
-_GATES = {"none": 0, "rnn": 1, "gru": 3, "lstm": 4}
+from qnet.graph.size import too_large
 
 
 def check_combinations(network: Network) -> list[Diagnostic]:
-    found = [_at(network, setting, "combination", *wording) for setting, *wording in _conflicts(network)]
-    return found or list(_too_large(network))
-
-
-def _at(network: Network, setting: str, code: str, message: str, remedy: str) -> Diagnostic:
-    span = network.spans.get(setting) or network.spans.get(setting.partition(".")[0])
-    if code == "limit" and setting == "":
-        span = network.questions[0].spans.get("name")
-    return Diagnostic(code, message, network.source, (Label(span),) if span else (), remedy)
+    found = [network.fault_at(setting, "combination", *wording) for setting, *wording in _conflicts(network)]
+    return found or list(too_large(network))
 
 
 def _conflicts(network: Network) -> Iterator[tuple[str, str, str]]:
@@ -71,32 +61,3 @@ def _conflicts(network: Network) -> Iterator[tuple[str, str, str]]:
                 message = f"the MSPBNE needs targets that are affine in the next answers, and `{question.name}` is not"
                 yield "learn", message, "use `learn recurrent_td`"
                 break
-
-
-def _too_large(network: Network) -> Iterator[Diagnostic]:
-    """Counts the weights alone. What a rule keeps beside them is checked against the machine when training starts."""
-    answers, symbols, state = network.answers, network.symbols, network.state_size
-    actions = max(1, len(symbols.actions))
-    pairs = actions * max(1, len(symbols.observations))
-    slots = network.weight_matrices
-    hidden = answers.hidden * bool(_GATES[answers.cell])
-    units = len(network.questions) + _GATES[answers.cell] * hidden
-    fed_back = network.folded_size * bool(state) * answers.recurrent * (1 + answers.complement)
-    signals = len(symbols.signals)
-    sizes = {
-        "": (
-            slots * fed_back,
-            f"a recurrent state of {state:,} questions",
-            "declare most of them as `output question`",
-        ),
-        "answers.history": (pairs**answers.history, f"a history of {answers.history} steps", "shorten `history`"),
-        "answers.hidden": (slots * hidden, f"a cell of {hidden:,} units", "lower `hidden`"),
-        "answers.tilings": (signals * answers.tilings * (answers.tiles + 1), "this tile coding", "use fewer tiles"),
-        "answers.lags": (slots * signals * (answers.lags + 1), "reading these signals", "use fewer signals or lags"),
-    }
-    size = 4 * units * sum(rows for rows, _, _ in sizes.values())
-    if size > MOST_WEIGHT_BYTES:
-        setting, (_, cause, remedy) = max(sizes.items(), key=lambda item: item[1][0])
-        amount = f"{size / 1e9:,.1f} GB" if size < 1e18 else "more than a billion GB"
-        message = f"{cause} needs {amount} of weights, and the limit is {MOST_WEIGHT_BYTES / 1e9:g} GB"
-        yield _at(network, setting, "limit", message, remedy)

@@ -14,6 +14,7 @@ from qnet.analysis.ranges import answer_ranges, survey
 from qnet.diagnostics import Diagnostic, Label
 from qnet.graph.expressions import ONE
 from qnet.graph.network import Network
+from qnet.graph.order import levels
 
 _MOST_LINKS = 8
 _SHOWN_LINKS = 3
@@ -34,12 +35,8 @@ def diverging_cycles(network: Network) -> list[Cycle]:
     answers, _, candidates = survey(network)
     if not candidates:
         return []
-    import networkx as nx
-
     needs = {position: paid_answers(network.questions[position]) for loop in candidates for position in loop}
-    graph = nx.DiGraph([(i, j) for i, read in needs.items() for j in read if j in needs])
-    components = sorted(map(sorted, nx.strongly_connected_components(graph)))
-    components = [members for members in components if len(members) > 1 or members[0] in needs[members[0]]]
+    components = sorted(members for _, found in levels(needs) for members in found)
     if not components:
         return []
     loops = Loops(network, components, answers)

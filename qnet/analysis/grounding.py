@@ -1,6 +1,5 @@
 """The `ungrounded` check: questions from which nothing leads to data or to a constant."""
 
-from collections import defaultdict
 from collections.abc import Container, Iterator
 
 import numpy as np
@@ -10,6 +9,7 @@ from qnet.analysis.ranges import answer_ranges
 from qnet.diagnostics import Diagnostic, Label
 from qnet.graph.expressions import ANSWER_LEAVES, ZERO, Expr, apply
 from qnet.graph.network import Network, Question
+from qnet.graph.order import with_readers
 
 _MOST_LINES = 6
 
@@ -18,19 +18,13 @@ def ungrounded_questions(network: Network) -> list[int]:
     """A question that is always 0 yet reads data, such as `target on * off` in a family, is not among them."""
     low, high = answer_ranges(network)
     zero = set(np.flatnonzero((low == 0) & (high == 0)).tolist())
-    grounded, readers = [], defaultdict(list)
-    for position in zero:
-        question = network.questions[position]
+
+    def is_paid(question: Question) -> bool:
         paid = [question.cumulant] + [question.target] * (question.until != ZERO)
-        if any(_without(expr, zero) != ZERO for expr in paid):
-            grounded.append(position)
-        for read in paid_answers(question):
-            readers[read].append(position)
-    while grounded:
-        position = grounded.pop()
-        zero.discard(position)
-        grounded += readers.pop(position, [])
-    return sorted(zero)
+        return any(_without(expr, zero) != ZERO for expr in paid)
+
+    reads = {position: paid_answers(network.questions[position]) for position in zero}
+    return sorted(zero - with_readers(reads, (position for position in zero if is_paid(network.questions[position]))))
 
 
 def _without(expr: Expr, zero: Container[int]) -> Expr:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qnet.analysis.recursion import Matrix, reaching
+from qnet.analysis.findings import listed
 from qnet.analysis.situations import situations
 from qnet.analysis.truth import Truth
 from qnet.graph.network import Network
@@ -76,6 +76,13 @@ class Reachable:
         """How many of the questions, from the first, the learner carries from step to step."""
         return self.network.state_size if self.network.answers.recurrent else 0
 
+    @property
+    def other_memory(self) -> tuple[str, ...]:
+        """A note on what the learner remembers beside its questions, if anything."""
+        answers = self.network.answers
+        parts = ["spare units"] * bool(answers.spare and self.fed_back) + ["belief"] * bool(answers.belief)
+        return (f"the learner may still get there with its {listed(parts)}, so train it to see",) if parts else ()
+
     def name(self, place: int) -> str:
         return f"`{self.world.states[self.state[place]]}`"
 
@@ -84,11 +91,7 @@ def reachable(network: Network, world: World, truth: Truth) -> Reachable:
     takes = network.behaviour.act.sum(axis=0) > 0
     observation = truth.index.shape[1] > 1 or bool((takes != takes[0]).any())
     space = situations(world, network.behaviour, observation=observation, modes=1)
-    taken = takes[space.seen[space.source], space.action]
-    starts = np.zeros(len(space.state), bool)
-    starts[space.index[world.start > 0, world.start_observation * (space.index.shape[1] > 1), 0]] = True
-    reached = reaching(Matrix(space.destination[taken], space.source[taken], space.chance[taken]), starts)
-    taken &= reached[space.source]
+    reached, taken = space.travelled(network.behaviour)
     place = np.cumsum(reached) - 1
     state, seen = space.state[reached], space.seen[reached]
     answers = truth.answers[truth.index[state, seen * (truth.index.shape[1] > 1), 0]]

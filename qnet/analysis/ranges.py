@@ -1,8 +1,5 @@
 """Bounds on every answer, from the question graph alone."""
 
-import contextlib
-import graphlib
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -12,6 +9,7 @@ from qnet.analysis.cases import Answers, Floats, Forms
 from qnet.analysis.loops import Loops
 from qnet.graph.expressions import ANSWER_LEAVES
 from qnet.graph.network import Network
+from qnet.graph.order import levels
 
 # Fewer questions than this are not worth an array operation if their like has been seen before.
 _FEW = 32
@@ -70,7 +68,8 @@ def _survey(network: Network) -> Survey:
             known.update({key: (low.item(position), high.item(position)) for position, key in unseen.items()})
 
     all_loops = []
-    for plain, loops in _levels(reads):
+    grounds = [position for position, read in enumerate(reads) if not read]
+    for plain, loops in [(grounds, []), *levels({position: read for position, read in enumerate(reads) if read})]:
         (bound_few if len(plain) < _FEW and all(len(reads[p]) < _FEW for p in plain) else bound)(plain)
         if loops:
             together = Loops(network, loops, answers)
@@ -95,34 +94,6 @@ def _reads_and_kinds(forms: Forms) -> tuple[list[tuple[int, ...]], list[Any]]:
         for member, kind in zip(members, zip([number] * len(members), *others)):
             kinds[member] = kind
     return reads, kinds
-
-
-def _levels(reads: list[tuple[int, ...]]) -> Iterator[tuple[list[int], list[list[int]]]]:
-    """Single questions and whole loops, in groups that read only earlier groups."""
-    yield [position for position, read in enumerate(reads) if not read], []
-    waiting = {position: [j for j in read if reads[j]] for position, read in enumerate(reads) if read}
-    sorter = graphlib.TopologicalSorter(waiting)
-    with contextlib.suppress(graphlib.CycleError):
-        sorter.prepare()
-    while ready := sorter.get_ready():
-        yield list(ready), []
-        sorter.done(*ready)
-        for position in ready:
-            del waiting[position]
-    if not waiting:
-        return
-    # Only networks with loops pay for importing networkx.
-    import networkx as nx
-
-    components = nx.condensation(nx.DiGraph([(j, i) for i, read in waiting.items() for j in read if j in waiting]))
-    for generation in nx.topological_generations(components):
-        plain, loops = [], []
-        for members in (sorted(components.nodes[component]["members"]) for component in generation):
-            if len(members) > 1 or members[0] in reads[members[0]]:
-                loops.append(members)
-            else:
-                plain.append(members[0])
-        yield plain, loops
 
 
 def _rounded(bounds: Floats) -> Floats:

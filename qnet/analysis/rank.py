@@ -67,7 +67,8 @@ def rank_finding(reach: Reachable, truth: Truth) -> Diagnostic | None:
         "warning",
         (
             ranks,
-            f"two histories look alike to the learner, yet need the answers {values[0]:.3g} and {values[1]:.3g}",
+            f"two histories give the same window and answers, yet next need {values[0]:.3g} and {values[1]:.3g}",
+            *reach.other_memory,
         ),
     )
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from qnet.analysis.recursion import Matrix, reaching
 from qnet.graph.network import Behaviour
 from qnet.worlds.world import World, ranges
 
@@ -40,6 +41,16 @@ class Situations:
     @cached_property
     def first_transition(self) -> NDArray[np.int64]:
         return np.searchsorted(self.source, np.arange(len(self.state)))
+
+    def travelled(self, behaviour: Behaviour) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """The situations, and the transitions, that the behaviour can reach from the start."""
+        world, takes = self.world, behaviour.act.sum(axis=0) > 0
+        # Where the last observation was left out, it may be any.
+        taken = takes[self.seen[self.source], self.action] if self.seen.any() else takes.any(axis=0)[self.action]
+        starts = np.zeros(len(self.state), bool)
+        starts[self.index[world.start > 0, world.start_observation * (self.index.shape[1] > 1)]] = True
+        reached = reaching(Matrix(self.destination[taken], self.source[taken], self.chance[taken]), starts)
+        return reached, taken & reached[self.source]
 
     def names(self) -> tuple[str, ...]:
         _, observations, modes = self.index.shape

@@ -1,8 +1,7 @@
 """Solves questions over situations in dependency order, working on all that have one shape at once."""
 
-import graphlib
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,12 +12,10 @@ from qnet.analysis.situations import Situations
 from qnet.graph.algebra import affine, shapes
 from qnet.graph.expressions import ZERO, Expr, apply, evaluate, leaf
 from qnet.graph.network import Network, Question
+from qnet.graph.order import Reads, levels
 
 # Entries of the [question, transition] arrays that are worked on at a time.
 _BLOCK = 1 << 18
-
-Reads = Mapping[int, set[int]]
-"""For each question, the questions whose answers it reads."""
 
 
 def solve(network: Network, space: Situations, reads: Reads) -> NDArray[np.float64]:
@@ -28,33 +25,14 @@ def solve(network: Network, space: Situations, reads: Reads) -> NDArray[np.float
     """
     solver = _Solver(network, space)
     with np.errstate(all="ignore"):
-        for level in _levels(reads):
-            alone = []
-            for group in level:
-                if len(group) == 1 and (group[0] not in reads[group[0]] or solver.fold_self_link(group[0])):
-                    alone += group
+        for alone, loops in levels(reads):
+            for loop in loops:
+                if len(loop) == 1 and solver.fold_self_link(loop[0]):
+                    alone += loop
                 else:
-                    solver.solve_loop(group)
+                    solver.solve_loop(loop)
             solver.solve_each(alone)
     return solver.answers
-
-
-def _levels(reads: Reads) -> Iterator[list[list[int]]]:
-    """Strongly connected groups of questions, in batches that read only earlier batches."""
-    groups = {position: [position] for position in reads}
-    order = graphlib.TopologicalSorter(reads)
-    try:
-        order.prepare()
-    except graphlib.CycleError:
-        import networkx
-
-        condensed = networkx.condensation(networkx.DiGraph({position: list(reads[position]) for position in reads}))
-        groups = {node: sorted(members) for node, members in condensed.nodes(data="members")}
-        order = graphlib.TopologicalSorter(condensed.adj)
-        order.prepare()
-    while ready := order.get_ready():
-        yield [groups[node] for node in ready]
-        order.done(*ready)
 
 
 def _payment(question: Question) -> Expr:

@@ -1,16 +1,17 @@
 """Exact answers in a finite world."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnet.analysis.situations import Situations, situations, size_bound
-from qnet.analysis.solver import Reads, solve
+from qnet.analysis.solver import solve
 from qnet.diagnostics import Diagnostic, Label, QnetError
 from qnet.graph.expressions import ANSWER_LEAVES, ZERO, Expr, leaves, reads_answers
 from qnet.graph.network import Network, Question
+from qnet.graph.order import with_readers
 from qnet.worlds.world import World
 
 MOST_ANSWER_BYTES = 1_000_000_000
@@ -34,7 +35,7 @@ class Truth:
 def exact_answers(network: Network) -> Truth:
     """Every question's answer in every state. Raises `no-exact-answers`, with the reason, where there are none."""
     space, answers = _solve(network, range(len(network.questions)))
-    for wrong, reason in ((np.isinf, "its return is unbounded in this world"), (np.isnan, "it is not a finite number")):
+    for wrong, reason in ((np.isinf, "its return is unbounded in some state"), (np.isnan, "it is not a finite number")):
         if len(found := np.flatnonzero(wrong(answers[:, 0]))):
             raise _refusal(network, reason, network.questions[found[0]], help="")
     states = len(space.world.states)
@@ -47,12 +48,12 @@ def exact_answers(network: Network) -> Truth:
 
 
 def unbounded_questions(network: Network) -> list[int]:
-    """The questions for which a loop of the world collects cumulant for ever, among those that can be solved."""
+    """The questions for which a reachable loop collects cumulant for ever, among those that can be solved."""
     suspects = [position for position, question in enumerate(network.questions) if _may_collect_for_ever(question)]
     if network.world is None or not suspects:
         return []
     try:
-        _, answers = _solve(network, suspects, leave_out_inexact=True)
+        _, answers = _solve(network, suspects, strict=False)
     except QnetError:
         return []
     return [position for position in suspects if np.isinf(answers[position, 0])]
@@ -74,10 +75,11 @@ def _refusal(
     return QnetError(Diagnostic("no-exact-answers", f"{subject}: {reason}", network.source, labels, help))
 
 
-def _solve(
-    network: Network, wanted: Iterable[int], *, leave_out_inexact: bool = False
-) -> tuple[Situations, NDArray[np.float64]]:
-    """Solve the wanted questions and all that they read."""
+def _solve(network: Network, wanted: Iterable[int], *, strict: bool = True) -> tuple[Situations, NDArray[np.float64]]:
+    """Solve the wanted questions and all that they read.
+
+    Unless `strict`, leave out those without exact answers, and the situations that the agent cannot reach.
+    """
     world = network.world
     if world is None:
         raise _refusal(network, "they need a finite world", help="declare a `world`, or give one with --world")
@@ -92,10 +94,11 @@ def _solve(
     inexact = []
     for position in sorted(reads):
         if found := _why_inexact(network, world, position, reads[position], kinds[position]):
-            if not leave_out_inexact:
+            if strict:
                 raise _refusal(network, found[1], network.questions[position], found[0])
             inexact.append(position)
-    reads = _without(reads, inexact)
+    for position in with_readers(reads, inexact) if inexact else ():
+        del reads[position]
 
     behaviour = network.behaviour
     follows = any(network.questions[position].when is None for position in reads)
@@ -108,6 +111,8 @@ def _solve(
     if (size := 8 * len(network.questions) * len(space.state)) > MOST_ANSWER_BYTES:
         reason = f"{len(network.questions):,} questions in {len(space.state):,} states take {size / 1e9:.1f} GB"
         raise _refusal(network, f"{reason}, and the limit is {MOST_ANSWER_BYTES / 1e9:g} GB")
+    if not strict:
+        space = replace(space, chance=space.chance * space.travelled(behaviour)[1])
     return space, solve(network, space, reads)
 
 
@@ -123,20 +128,6 @@ def _leaves_of(question: Question) -> tuple[set[int], set[str]]:
             if op in ANSWER_LEAVES:
                 reads.add(value)
     return reads, kinds
-
-
-def _without(reads: Reads, dropped: list[int]) -> dict[int, set[int]]:
-    """Leave out the dropped questions and all that need them."""
-    kept = dict(reads)
-    if dropped:
-        readers: dict[int, list[int]] = {position: [] for position in reads}
-        for position, sources in reads.items():
-            for source in sources:
-                readers[source].append(position)
-        for position in dropped:
-            if kept.pop(position, None) is not None:
-                dropped += readers[position]
-    return kept
 
 
 def _why_inexact(

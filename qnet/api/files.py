@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from qnet.analysis.checks import all_errors
 from qnet.diagnostics import Diagnostic, QnetError, Source, fault
 from qnet.files import write_text
 from qnet.graph.network import Network
@@ -54,7 +55,7 @@ def check(file: File, *, world: WorldChoice = None, set: Overrides = None, data:
         setup = prepare(file, world, set, data)
         return Checked(setup.network, setup.findings)
     except QnetError as error:
-        return Checked(None, error.diagnostics)
+        return Checked(None, all_errors(error))
 
 
 def compile(

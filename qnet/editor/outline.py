@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from qnet.analysis.checks import check_network
+from qnet.analysis.checks import all_errors, check_network
 from qnet.analysis.explain import explain
 from qnet.diagnostics import Diagnostic, QnetError, Source
 from qnet.graph.network import Network
@@ -17,6 +18,7 @@ from qnet.language.names import loops_of
 from qnet.language.parser import CLAUSES, DECLARATIONS, MODIFIERS, parse
 from qnet.language.settings import SETTINGS
 from qnet.language.syntax import BUILT_IN_NAMES, OPERATOR_WORDS, Node, spelled, tokens
+from qnet.language.vocabulary import NO_SYMBOLS_HELP
 from qnet.worlds.catalog import WORLD_NAMES
 
 
@@ -27,8 +29,9 @@ class Suggestion(NamedTuple):
 
 
 class Outline:
-    def __init__(self, source: Source) -> None:
-        self.source = source
+    def __init__(self, source: Source, world: str | None = None) -> None:
+        """`world` serves a file that leaves its symbols to the command line."""
+        self.source, self.world = source, world
 
     @cached_property
     def declarations(self) -> list[Node]:
@@ -40,13 +43,22 @@ class Outline:
     @cached_property
     def _elaborated(self) -> Network | QnetError:
         try:
-            return elaborate(self.source)
+            return elaborate(self.source, world=self._world)
         except QnetError as error:
             return error
 
+    @property
+    def _world(self) -> str | None:
+        keywords = {node.text or node.parts[0].text for node in self.declarations if node.text or node.parts}
+        return None if keywords & {"world", "actions", "observations", "signals", "data"} else self.world
+
     def diagnostics(self) -> list[Diagnostic]:
         if isinstance(self._elaborated, QnetError):
-            return list(self._elaborated.diagnostics)
+            found = all_errors(self._elaborated)
+            unsure = [each for each in found if each.help.endswith(NO_SYMBOLS_HELP)]
+            note = "this needs a world or a log, so what depends on it is not checked here"
+            notes = [replace(each, message=note, severity="note", code="skipped") for each in unsure[:1]]
+            return notes + [each for each in found if each not in unsure]
         try:
             return check_network(self._elaborated)
         except QnetError as error:
@@ -131,7 +143,8 @@ class Outline:
         ]
         lines = [self.source.text[node.start : node.end] for node in kept]
         try:
-            symbols = elaborate(Source(self.source.name, "\n".join([*lines, 'question "" {}']))).symbols
+            source = Source(self.source.name, "\n".join([*lines, 'question "" {}']))
+            symbols = elaborate(source, world=self._world).symbols
         except QnetError:
             return []
         named = {"action": symbols.actions, "observation": symbols.observations}

@@ -30,11 +30,11 @@ _KINDS = {
 class _Document:
     """One version of a file. The client counts columns in its own units, usually those of UTF-16."""
 
-    def __init__(self, server: LanguageServer, uri: str) -> None:
+    def __init__(self, server: LanguageServer, uri: str, world: str | None) -> None:
         document = server.workspace.get_text_document(uri)
         self.uri, self.units = uri, server.workspace.position_codec.client_num_units
         self.source = Source(document.path, re.sub(r"\r\n?", "\n", document.source))
-        self.outline = Outline(self.source)
+        self.outline = Outline(self.source, world)
 
     def offset(self, position: types.Position) -> int:
         lines = self.source.lines
@@ -72,11 +72,20 @@ def serve() -> None:
     server = LanguageServer("qnet", __version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
     documents: dict[str, _Document] = {}
 
+    world: str | None = None
+
+    @server.feature(types.INITIALIZE)
+    def initialise(params: types.InitializeParams) -> None:
+        nonlocal world
+        match params.initialization_options:
+            case {"world": str(given)}:
+                world = given
+
     def publish(uri: str, diagnostics: list[types.Diagnostic]) -> None:
         server.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri, diagnostics))
 
     def current(uri: str) -> _Document:
-        return documents.get(uri) or _Document(server, uri)
+        return documents.get(uri) or _Document(server, uri, world)
 
     async def check(document: _Document) -> None:
         await asyncio.sleep(_PAUSE_SECONDS)  # while keys are still coming, only the last version is checked
@@ -88,7 +97,7 @@ def serve() -> None:
     checks: set[asyncio.Task] = set()
 
     def changed(params: types.DidChangeTextDocumentParams) -> None:
-        document = documents[params.text_document.uri] = _Document(server, params.text_document.uri)
+        document = documents[params.text_document.uri] = _Document(server, params.text_document.uri, world)
         checks.add(task := asyncio.create_task(check(document)))
         task.add_done_callback(checks.discard)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from qnet.diagnostics import Source, Span
+from qnet.diagnostics import Diagnostic, Label, Source, Span
 from qnet.graph.algebra import Affine, add_affine, affine
 from qnet.graph.expressions import ANSWER_LEAVES, ONE, ZERO, Expr, apply, complement, leaves
 from qnet.graph.settings import AnswerSettings, LearnSettings
@@ -131,6 +131,12 @@ class Network:
         size = self.state_size + self.answers.spare
         is_large = self.weight_matrices * size**2 > _MOST_UNFOLDED_WEIGHTS
         return min(size, max(64, size // 8)) if self.answers.fold and is_large else size
+
+    def fault_at(self, setting: str, code: str, message: str, help: str) -> Diagnostic:
+        """An error that points at a setting, else at its block. No setting stands for the questions."""
+        span = self.spans.get(setting) or self.spans.get(setting.partition(".")[0])
+        span = span if setting else self.questions[0].spans.get("name")
+        return Diagnostic(code, message, self.source, (Label(span),) if span else (), help)
 
     @cached_property
     def graph(self) -> "networkx.MultiDiGraph":

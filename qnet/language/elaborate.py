@@ -2,13 +2,15 @@
 
 import gc
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from qnet.diagnostics import QnetError, Source
+from qnet.diagnostics import Diagnostic, QnetError, Source
 from qnet.files import read_source
 from qnet.graph.network import Behaviour, Columns, Network, Symbols
+from qnet.graph.size import too_large
 from qnet.language import probabilities
 from qnet.language.evaluator import Evaluator
 from qnet.language.findings import Findings, Refusal, listing, nearest, nearest_or_all
@@ -22,10 +24,19 @@ from qnet.language.syntax import Node
 from qnet.language.vocabulary import Vocabulary
 from qnet.worlds.world import World
 
-CHECK_CODES = (
-    *("cycle", "ungrounded", "unbounded", "uncovered", "range"),
-    *("insufficient", "information-cycle", "rank", "redundant", "constant"),
-)
+GRAPH_CHECKS = ("cycle", "ungrounded", "unbounded", "uncovered", "range")
+CHECK_CODES = (*GRAPH_CHECKS, "insufficient", "information-cycle", "rank", "redundant", "constant", "skipped")
+
+_QUICK_TO_BUILD = 20_000
+"""Questions."""
+
+
+class Faulty(QnetError):
+    """The errors of a file, and the network that its other declarations make, for the checks on the graph."""
+
+    def __init__(self, *diagnostics: Diagnostic, sound_part: Network | None = None) -> None:
+        super().__init__(*diagnostics)
+        self.sound_part = sound_part
 
 
 def load_source(path: str | Path) -> Source:
@@ -44,12 +55,12 @@ def elaborate(
     `world` replaces the file's world, and `overrides` its params and settings. `supply` replaces any world: it is
     told the file's columns, and returns the symbols of a log or an environment.
     """
-    with _without_collections():
+    with without_collections():
         return _Elaboration(source, overrides).network(world, supply)
 
 
 @contextmanager
-def _without_collections() -> Iterator[None]:
+def without_collections() -> Iterator[None]:
     """A large network is millions of small objects with no garbage among them, and searching it doubles the time."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -85,19 +96,31 @@ class _Elaboration:
         columns = settings.columns(self.symbols.columns)
         world = self._meet_world(given, supply, columns)
         symbols = evaluator.vocabulary.symbols
-        self.questions.enrol()
+        behaviour = Behaviour.uniform(len(symbols.actions), len(symbols.observations))
+        self.questions.enrol(fully=False)
+        if len(blanks := self.questions.blanks()) > _QUICK_TO_BUILD:
+            outline = Network(
+                findings.source, blanks, symbols, behaviour, None, *settings.learner(), spans=settings.spans
+            )
+            if refusals := list(too_large(outline)):
+                raise QnetError(*findings.found.values(), *refusals)
+        self.questions.enrol(fully=True)
         for name, definition in evaluator.names.definitions.items():
             evaluator.check_uses(definition.needs)
             with findings.at(definition.name):
                 evaluator.names.settle(name)
         self.questions.fill_in()
-        behaviour = Behaviour.uniform(len(symbols.actions), len(symbols.observations))
         if "behaviour" in self.single:
             with findings.at(node := self.single["behaviour"].parts[1]):
                 evaluator.check_uses(list(uses(node)))
                 behaviour = evaluator.read(partial(probabilities.behaviour, evaluator), node, {})
         answers, learn = settings.learner()
-        findings.raise_any()
+        spans = {keyword: findings.span(node.parts[0]) for keyword, node in self.single.items()} | settings.spans
+        frame = Network(
+            findings.source, (), symbols, behaviour, world, answers, learn, columns, frozenset(self.allowed), spans
+        )
+        if findings.found:
+            raise Faulty(*findings.in_order(), sound_part=self._sound_part(frame))
         with findings.at(None):
             if not evaluator.members:
                 raise Refusal(
@@ -105,11 +128,14 @@ class _Elaboration:
                 )
             questions = self.questions.finished()
         findings.raise_any()
-        spans = {keyword: findings.span(node.parts[0]) for keyword, node in self.single.items()} | settings.spans
-        allowed = frozenset(self.allowed)
-        return Network(
-            findings.source, questions, symbols, behaviour, world, answers, learn, columns, allowed=allowed, spans=spans
-        )
+        return replace(frame, questions=questions)
+
+    def _sound_part(self, frame: Network) -> Network | None:
+        is_framed = self.evaluator.vocabulary.complete and self.broken <= {"question", "let", "param"}
+        if is_framed and 0 < len(self.evaluator.members) <= _QUICK_TO_BUILD:
+            with suppress(Refusal):
+                return replace(frame, questions=self.questions.sound())
+        return None
 
     def _declare(self, node: Node) -> None:
         if node.type == "broken":

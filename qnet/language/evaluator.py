@@ -10,7 +10,8 @@ from qnet.language import operators
 from qnet.language.findings import AlreadyReported, Findings, Refusal, nearest
 from qnet.language.functions import FUNCTIONS, call
 from qnet.language.limits import MOST_WORK
-from qnet.language.names import Loop, Names, Use, loops_of, uses
+from qnet.language.names import Names, Use, loops_of
+from qnet.language.nests import Nest, Scope
 from qnet.language.syntax import BUILT_IN_NAMES, TRUTH_VALUES, Node, spelled
 from qnet.language.values import (
     ANSWERS,
@@ -30,7 +31,6 @@ from qnet.language.values import (
 )
 from qnet.language.vocabulary import Vocabulary
 
-Scope = dict[str, Value]
 T = TypeVar("T")
 _FAIR_SAMPLE = 100_000
 
@@ -47,8 +47,7 @@ class Evaluator:
         self.work = 0
         self._repeats = 1
         """How often the enclosing loops will still do what is being done now."""
-        self._loops: dict[Node, list[Loop]] = {}
-        self._mentions: dict[Node, set[str]] = {}
+        self._loops: dict[Node, Nest] = {}
 
     def value(self, node: Node, scope: Scope) -> Value:
         self.work += 1
@@ -82,36 +81,6 @@ class Evaluator:
                 yield item
         finally:
             self._repeats = repeats
-
-    def rows(self, loops: list[Loop], scope: Scope, check: Callable[[int], None] = check_items) -> list[tuple]:
-        """Every combination of the loops' values that passes the filters, counted before it is made."""
-        rows: list[tuple] = [()]
-        for level, (variable, source, condition) in enumerate(loops):
-            convert: Callable[[Value], Sequence] = listed if variable else lambda value: [value]
-            if source not in self._mentions:
-                self._mentions[source] = {use.name.text for use in uses(source)}
-            if any(loop.variable and loop.variable.text in self._mentions[source] for loop in loops[:level]):
-                choices, count = [], 0
-                for inner in self.scopes(loops, rows, scope):
-                    choices.append(self.read(convert, source, inner))
-                    check(count := count + len(choices[-1]))
-            else:
-                choices = [self.read(convert, source, scope)] * len(rows) if rows else []
-                check(count := len(rows) * len(choices[0]) if rows else 0)
-            self.spend(count * (1 + level // 4))
-            rows = [(*row, item) for row, items in zip(rows, choices) for item in items]
-            if condition:
-                passes = [self.read(self._filter, condition, inner) for inner in self.scopes(loops, rows, scope)]
-                rows = list(itertools.compress(rows, passes))
-        return rows
-
-    def scopes(self, loops: list[Loop], rows: list[tuple], outer: Scope) -> Iterator[Scope]:
-        """One scope, holding each row in turn."""
-        scope = dict(outer)
-        variables = [loop.variable.text if loop.variable else "" for loop in loops]
-        for row in self.paced(rows):
-            scope.update(zip(variables, row))
-            yield scope
 
     def member_name(self, family: str, indices: Sequence[Value]) -> str:
         name = family + index_text(list(indices), self.vocabulary.spellings)
@@ -149,13 +118,6 @@ class Evaluator:
         help = next((f"a name that is not an identifier is quoted: `{symbol}`" for symbol in parts), "")
         known = itertools.chain(variables, sorted(BUILT_IN_NAMES), spellings.values(), self.names.definitions)
         return self.vocabulary.unknown(f"unknown name `{name[:60]}`", help or (nearest(name, known) if name else ""))
-
-    def _filter(self, value: Value) -> bool:
-        passes = self.vocabulary.condition(value)
-        if isinstance(passes, Term):
-            help = "to choose during the run, write `if … then … else …`"
-            raise Refusal("type", "a filter must be known before the run", help=help)
-        return bool(passes)
 
     def _name(self, node: Node, scope: Scope) -> Value:
         name = node.text
@@ -217,6 +179,9 @@ class Evaluator:
         tests = []
         for i, sign in enumerate(node.parts[1::2]):
             by_name = any(part.type == "subscript" or part.text in scope for part in operands[i : i + 2])
+            # A param may hold a word of the user's own, such as "all", in place of a symbol.
+            if not any(self.names.kind(part.text) == "param" for part in operands[i : i + 2]):
+                self.vocabulary.check_spelling(values[i], values[i + 1])
             tests.append(operators.compare(self, sign.text or "not in", values[i], values[i + 1], by_name))
         return operators.junction(tests, any_of=False)
 
@@ -307,9 +272,9 @@ class Evaluator:
 
     def _comprehension(self, node: Node, scope: Scope) -> Value:
         if node not in self._loops:
-            self._loops[node] = loops_of(node.parts[1])
+            self._loops[node] = Nest(self, loops_of(node.parts[1]))
         loops = self._loops[node]
-        return [self.value(node.parts[0], inner) for inner in self.scopes(loops, self.rows(loops, scope), scope)]
+        return [self.value(node.parts[0], inner) for inner in loops.scopes(loops.rows(scope), scope)]
 
     def _chance(self, node: Node, scope: Scope) -> Value:
         policy = self.read(self.vocabulary.policy, node.parts[0], scope)

@@ -2,9 +2,9 @@
 
 import bisect
 import itertools
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 from qnet.diagnostics import Diagnostic, Label, QnetError, Source, Span, did_you_mean
 from qnet.language.limits import MOST_ERRORS
@@ -65,20 +65,35 @@ class Findings:
         if refusal.code == "limit" or None in self.found:
             self.raise_any()
 
-    @contextmanager
-    def at(self, node: Node | None) -> Iterator[None]:
+    def at(self, node: Node | None) -> "_Noting":
         """Note a fault in the block, and carry on after it."""
-        try:
-            yield
-        except Refusal as refusal:
-            self.add(refusal, node)
-        except AlreadyReported:
-            pass
+        return _Noting(self, node)
+
+    def in_order(self) -> list[Diagnostic]:
+        return sorted(self.found.values(), key=file_order)
 
     def raise_any(self) -> None:
         if self.found:
-            ordered = sorted(self.found.values(), key=lambda d: (0, *d.labels[0].span[:2]) if d.labels else (1,))
-            raise QnetError(*ordered) from None
+            raise QnetError(*self.in_order()) from None
+
+
+class _Noting(NamedTuple):
+    """A class, since a generator costs several times as much, and there is one for every clause."""
+
+    findings: Findings
+    node: Node | None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, fault: BaseException | None, trace: object) -> bool:
+        if isinstance(fault, Refusal):
+            self.findings.add(fault, self.node)
+        return isinstance(fault, (Refusal, AlreadyReported))
+
+
+def file_order(found: Diagnostic) -> tuple[int, ...]:
+    return (0, *found.labels[0].span[:2]) if found.labels else (1,)
 
 
 def nearest(name: str, known: Iterable[str]) -> str:

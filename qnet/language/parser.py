@@ -2,14 +2,13 @@
 
 import difflib
 import itertools
-from typing import Any
-
-from lark.exceptions import UnexpectedToken
+import re
 
 from qnet.diagnostics import QnetError, Source
 from qnet.language.findings import Findings, Refusal, listing, nearest_or_all
-from qnet.language.limits import MOST_BYTES, MOST_NESTING
-from qnet.language.syntax import CLOSERS, OPERATOR_WORDS, Node, TooDeep, grammar, literals, tokens
+from qnet.language.lalr import Parser, Unexpected
+from qnet.language.limits import MOST_BYTES, MOST_NESTING, MOST_OPERATIONS
+from qnet.language.syntax import CLOSERS, OPERATOR_WORDS, Node, TooDeep, literals, tokens
 
 MODIFIERS = ("output", "link", "random")
 SETTING_BLOCKS = ("answers", "learn", "data")
@@ -17,8 +16,8 @@ _PLAIN_DECLARATIONS = ("question", "world", "param", "let", "actions", "observat
 DECLARATIONS = _PLAIN_DECLARATIONS + MODIFIERS + SETTING_BLOCKS
 CLAUSES = ("when", "cumulant", "target", "until", "discount", "timescale", "after", "seed", "compose")
 
-InteractiveParser = Any  # Lark's, which needs nothing of a token but its `type`
-
+_STATEMENT = re.compile(r'#.*|((?:[^\n;#"+*/-]++|[+*/-]\s*+|"[^"\n]*+")++)')
+_OPERATOR = re.compile(r'[\w)\]"] ?[+*/-]| or | and ')
 _CONTINUATIONS = {"then", "else", "and", "or", "for", "{"}
 _INNER = OPERATOR_WORDS.union(CLAUSES)
 _HABITS = {
@@ -38,7 +37,16 @@ def parse(findings: Findings) -> list[Node]:
     """The declarations of the file. One with a syntax error is a `broken` node that holds its keyword and names."""
     if len(findings.source.text) > MOST_BYTES:
         findings.add(Refusal("limit", f"this file is larger than the limit of {MOST_BYTES:,} bytes"))
+    _check_statements(findings)
     return _Reader(findings).declarations()
+
+
+def _check_statements(findings: Findings) -> None:
+    """Refuse a written-out expression past the limit without parsing it, which takes far longer than counting."""
+    for found in _STATEMENT.finditer(findings.source.text):
+        if found.end() - found.start() > MOST_OPERATIONS and len(_OPERATOR.findall(found[1] or "")) > MOST_OPERATIONS:
+            message = f"this passes the limit of {MOST_OPERATIONS:,} operations in one expression"
+            findings.add(Refusal("limit", message, Node("", "", *found.span())))
 
 
 def parse_option(text: str, place: Node) -> Node:
@@ -89,7 +97,7 @@ class _Reader:
         first = self.position
         self.open = []
         header: list[Node] = []
-        parser: InteractiveParser = grammar().parse_interactive()
+        parser = Parser()
         whole = True
         while True:
             try:
@@ -98,18 +106,18 @@ class _Reader:
             except TooDeep:
                 message = f"this is nested deeper than the limit of {MOST_NESTING} levels"
                 self.findings.add(Refusal("limit", message, self.tokens[self.position]))
-            except UnexpectedToken:
+            except Unexpected:
                 self.findings.add(self._explain(parser, first))
             whole = False
             if not self._skip_to_next_clause(first, header):
                 return self._broken(first)
-            parser = grammar().parse_interactive()
+            parser = Parser()
             for token in header:
-                parser.feed_token(token)
+                parser.feed(token)
 
-    def _read(self, parser: InteractiveParser, header: list[Node]) -> Node:
+    def _read(self, parser: Parser, header: list[Node]) -> Node:
         """Feed tokens up to the end of the declaration. `header` receives those up to its block's `{`."""
-        keywords, feed, unfinished = literals(), parser.parser_state.feed_token, parser.parser_state.state_stack
+        keywords, feed, unfinished = literals(), parser.feed, parser.states
         while True:
             token = self.tokens[self.position]
             if token.type == "NAME":
@@ -120,7 +128,7 @@ class _Reader:
             elif token.type == "SEPARATOR" and self._passes_over(parser):
                 continue
             if token.type == "END" or (token.type == "SEPARATOR" and not self.open):
-                return feed(Node("$END", "", token.start, token.end), True).parts[0]
+                return feed(Node("$END", "", token.start, token.end)).parts[0]
             feed(token)
             if not self.open or not header or header[-1].text != "{":
                 header.append(token)
@@ -132,7 +140,7 @@ class _Reader:
                 raise TooDeep
             self.position += 1
 
-    def _passes_over(self, parser: InteractiveParser) -> bool:
+    def _passes_over(self, parser: Parser) -> bool:
         """Move on from a separator that separates nothing."""
         before = self.tokens[self.position - 1]
         if before.type == "SEPARATOR" or before.text == "{":
@@ -184,7 +192,7 @@ class _Reader:
         names = [token for token in rest if token.type in ("NAME", "STRING")]
         return Node("broken", keyword, head.start, head.end, (head, *names[:2]) if not keyword else tuple(names[:2]))
 
-    def _explain(self, parser: InteractiveParser, first: int) -> Refusal:
+    def _explain(self, parser: Parser, first: int) -> Refusal:
         token, before = self.tokens[self.position], self.tokens[self.position - 1]
         expected = parser.accepts()
         found = {"\n": "the end of the line", "": "the end of the file"}.get(token.text, f"`{token.text[:40]}`")

@@ -1,17 +1,18 @@
 """From `question` declarations to the network's questions."""
 
-import itertools
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from qnet.graph.expressions import ANSWER_LEAVES, ONE, ZERO, Expr, leaf
+from qnet.graph.expressions import ANSWER_LEAVES, ONE, ZERO, Expr, leaf, leaves
 from qnet.graph.network import Question
+from qnet.graph.order import with_readers
 from qnet.language.chains import Draft, check_count, link_chains
 from qnet.language.clauses import Clauses
-from qnet.language.evaluator import Evaluator, Scope
+from qnet.language.evaluator import Evaluator
 from qnet.language.findings import AlreadyReported, Refusal
 from qnet.language.names import duplicate, loops_of, uses, uses_in_loops, variables
+from qnet.language.nests import Nest, Scope
 from qnet.language.random_networks import draw, pool_readers
 from qnet.language.syntax import Node, spelled
 from qnet.language.values import ANSWERS, Term, listed, with_leaves
@@ -24,6 +25,7 @@ class Declaration:
         modifiers, self.name, self.indices, self.block = node.parts
         self.modifiers = {modifier.text for modifier in modifiers.parts}
         self.loops = loops_of(self.indices)
+        self.size = 0
         self.rows: list[tuple] = []
         self.members: list[str] = []
 
@@ -45,12 +47,19 @@ class Questions:
         self.declarations.append(declaration)
         self.evaluator.names.define(declaration.name, kind, needs, partial(self._enrol, declaration))
 
-    def enrol(self) -> None:
-        """Count every family before filling in any, so that too many questions are refused at once."""
-        state_first = sorted(self.declarations, key=lambda declaration: "output" in declaration.modifiers)
-        for fully, declaration in itertools.product((False, True), state_first):
+    def enrol(self, *, fully: bool) -> None:
+        """Count every family, so that too many questions are refused at once, or `fully`, name their members too."""
+        for declaration in sorted(self.declarations, key=lambda declaration: "output" in declaration.modifiers):
             with self.findings.at(declaration.name):
                 self.evaluator.names.settle(declaration.name.label, fully=fully)
+
+    def blanks(self) -> tuple[Question, ...]:
+        """A stand-in for each declared question of the state, once they are counted."""
+        state = [each for each in self.declarations if "output" not in each.modifiers]
+        if not state:
+            return ()
+        name = self.findings.span(max(state, key=lambda declaration: declaration.size).name)
+        return (Question("", spans={"name": name}),) * sum(declaration.size for declaration in state)
 
     def fill_in(self) -> None:
         for declaration in self.declarations:
@@ -68,18 +77,33 @@ class Questions:
         moved = {old: new for new, old in enumerate(order) if old != new}
         return tuple(_renumbered(questions[number], moved) for number in order) if moved else tuple(questions)
 
+    def sound(self) -> tuple[Question, ...]:
+        """The questions, where those that have an error or need one that has are replaced by a constant."""
+        members, drafts = self.evaluator.members, self._drafts
+        reads = {
+            number: [
+                found.value for _, expr in question.clauses() for found in leaves(expr) if found.op in ANSWER_LEAVES
+            ]
+            for number, (question, _) in drafts.items()
+        }
+        lost = with_readers(reads, (number for number in members.values() if number not in drafts))
+        kept = [Draft(Question(name, target=ONE)) if k in lost else drafts[k] for name, k in members.items()]
+        return tuple(link_chains(kept, self.evaluator.vocabulary.symbols, self.evaluator.spend))
+
     def _enrol(self, declaration: Declaration) -> None:
         evaluator, name = self.evaluator, declaration.name
+        rows: list[tuple] = [()]
         if "random" in declaration.modifiers:
             if len(declaration.loops) != 1 or declaration.loops[0].variable or declaration.loops[0].filter:
                 help = f"write `random question {name.text}[1..40]`"
                 raise Refusal("random", "a random question needs the range of its members", help=help)
             indices = evaluator.read(listed, declaration.loops[0].source, {})
             rows = [(index,) for index in indices]
-        else:
-            rows = evaluator.rows(declaration.loops, {}, lambda count: check_count(self._count + count))
+        elif declaration.loops:
+            rows = Nest(evaluator, declaration.loops).rows({}, lambda count: check_count(self._count + count))
         check_count(self._count + len(rows))
         self._count += len(rows)
+        declaration.size = len(rows)
         evaluator.names.postpone(name.label, partial(self._name_members, declaration, rows))
 
     def _name_members(self, declaration: Declaration, rows: list[tuple]) -> None:
@@ -175,7 +199,7 @@ class Questions:
             read(keyword, {})
         if len(rows) > 1:  # later stages pay for each copy
             evaluator.spend(len(rows) * sum(map(_size, values.values())))
-        for member, scope in zip(declaration.members, evaluator.scopes(declaration.loops, rows, {})):
+        for member, scope in zip(declaration.members, Nest(evaluator, declaration.loops).scopes(rows, {})):
             for keyword in list(varying):
                 read(keyword, scope, member)
             yield None if failed else values

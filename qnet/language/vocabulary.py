@@ -46,7 +46,9 @@ class Vocabulary:
     def unknown(self, message: str, help: str) -> Exception:
         if not self.complete:
             return AlreadyReported()
-        return Refusal("unknown-name", message, help=help or ("" if self.spellings else NO_SYMBOLS_HELP))
+        if not self.spellings and help != NO_SYMBOLS_HELP:
+            help = f"{help} If not, {NO_SYMBOLS_HELP}" if help else NO_SYMBOLS_HELP
+        return Refusal("unknown-name", message, help=help)
 
     def all(self, kind: str) -> list:
         if not self.lists[kind]:
@@ -87,6 +89,15 @@ class Vocabulary:
             help = "compare it, as in `… > 0.5`, or use arithmetic, as in `1 - …`"
             raise Refusal("type", "expected a condition, but an answer is seldom exactly 0 or 1", help=help)
         return negated(combine("equal", number, 0.0))
+
+    def check_spelling(self, one: Value, others: Value) -> None:
+        """A symbol never equals a name that is none, so that is a slip, except in asking `"name" in actions`."""
+        if not isinstance(one, str) or any(others is symbols for symbols in self.lists.values()):
+            return
+        for other in others if type(others) is list else [others]:
+            if isinstance(other, str) and (one in self.spellings) != (other in self.spellings):
+                name = other if one in self.spellings else one
+                raise self.unknown(f"there is no symbol `{name[:60]}`", nearest(name, self.spellings))
 
     def is_action(self, value: Value) -> bool:
         return isinstance(value, (str, Term)) and self.namesakes.get(value, value) in self.actions

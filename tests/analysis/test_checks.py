@@ -140,3 +140,9 @@ def test_deep_adds_the_study_of_the_world():
     network = network_of("world cycle(6)\nquestion q { target on }\nlearn td")
     assert "insufficient" in [finding.code for finding in check_network(network)]
     assert check_network(network, deep=False) == []
+
+
+def test_a_loop_that_cannot_be_reached_is_not_unbounded():
+    text = "world compass(3)\nquestion q { when left; cumulant 1; until orange }\n"
+    assert codes(text) == ["unbounded"]
+    assert codes(text + "behaviour {left: 0.5, right: 0.5}") == []

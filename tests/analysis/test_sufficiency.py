@@ -226,3 +226,11 @@ def test_what_cannot_be_studied_is_said_to_be_skipped(monkeypatch):
 def test_check_reports_these_findings_unless_they_are_allowed():
     assert [finding.code for finding in check_network(network(CHAIN.format(6, 2)))] == ["insufficient"]
     assert not check_network(network(CHAIN.format(6, 2) + "allow insufficient"))
+    assert not check_network(network("world ring(2)\nquestion q { until q; target on }\nallow skipped"))
+
+
+def test_only_a_learner_without_other_memory_is_said_to_fail():
+    default, plain = (findings(CHAIN.format(6, 2) + rule)["insufficient"] for rule in ("", "learn td"))
+    assert default.severity == plain.severity == "warning"
+    assert "spare units and belief" in str(default) and "no weights" not in default.message
+    assert plain.message.startswith("no weights") and plain.message.endswith("below history 4")

@@ -6,6 +6,9 @@ import sys
 from lsprotocol import types
 from pygls.lsp.client import LanguageClient
 
+from qnet.diagnostics import Source
+from qnet.editor.outline import Outline
+
 GOOD = (
     "world ring(5)\r\n"
     "param depth=2\r\n"
@@ -39,7 +42,9 @@ async def session(uri):
         }
 
     try:
-        await client.initialize_async(types.InitializeParams(types.ClientCapabilities()))
+        await client.initialize_async(
+            types.InitializeParams(types.ClientCapabilities(), initialization_options={"world": "walk(3)"})
+        )
         client.initialized(types.InitializedParams())
         wrong = GOOD.replace("sees[[next]]", "seen[[next]]")
         client.text_document_did_open(types.DidOpenTextDocumentParams(types.TextDocumentItem(uri, "qnet", 1, wrong)))
@@ -50,6 +55,8 @@ async def session(uri):
 
         (loop,) = await errors_of("world ring(5)\nquestion v { target on + 2 * v }")
         assert loop.code == "cycle"
+        (unknown,) = await errors_of("question q { when left; target onn }")
+        assert "did you mean `on`?" in unknown.message
         assert await errors_of(GOOD) == []
 
         use = place(GOOD, 3, "sees")
@@ -79,3 +86,9 @@ async def session(uri):
 
 def test_a_whole_session(tmp_path):
     asyncio.run(asyncio.wait_for(session((tmp_path / "a file.qnet").as_uri()), 120))
+
+
+def test_a_file_for_any_world_has_only_its_own_errors():
+    text = "question q[a in actions] { when a; target on }\nquestion p { target q[left]; discount 2 }"
+    found = Outline(Source("any.qnet", text)).diagnostics()
+    assert [(each.severity, each.code) for each in found] == [("note", "skipped"), ("error", "probability")]

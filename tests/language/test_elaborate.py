@@ -268,3 +268,26 @@ def test_a_question_may_have_the_name_of_its_action():
     first, second = network_of(RING + text).questions
     assert first.when == (ONE, ZERO) and second.target == leaf("answer", 0)
     assert [evaluate(chance, lambda _: 1) for chance in second.when] == [1, 0]
+
+
+def test_words_that_are_not_symbols_can_be_compared_on_purpose():
+    network = network_of(
+        RING
+        + """
+        param only = on
+        question q[o in observations, k in ["x", "y"] if (only == "all" or o == only) and k != "y"] {
+          target if "goal" in observations then 0 else o
+        }
+    """
+    )
+    assert targets(network) == {'q[on, "x"]': "on"}
+
+
+def test_a_large_family_whose_first_rows_are_long_is_not_refused():
+    network = network_of(RING + "question q { target len([1 for i in 1..25000 for j in 1..50000 // i]) }")
+    assert network.questions[0].target.value == sum(50000 // i for i in range(1, 25001))
+
+
+def test_a_long_written_out_sum_is_refused():
+    with pytest.raises(QnetError, match="100,000 operations in one expression"):
+        network_of(RING + "question q { target " + " +\n".join(["on"] * 110_000) + " }")

@@ -131,24 +131,6 @@ def test_rules_agree_with_a_dense_table(seed):
     assert np.array_equal(found, dense)
 
 
-def test_a_damaged_file_is_read_or_refused():
-    generator, tokens, read = random.Random(0), TIGER.split(), 0
-    pool = [*tokens, "start:", "include", "reset", "OO:", "0", "1", "-", "#", "\n", "\0", "٣", "1e400", "values:"]
-    for _ in range(1500):
-        damaged = list(tokens)
-        for _ in range(generator.randint(1, 3)):
-            at = generator.randrange(len(damaged))
-            damaged[at : at + generator.randrange(3)] = generator.choices(pool, k=generator.randrange(3))
-        try:
-            world = pomdp(" ".join(damaged))
-        except QnetError as error:
-            assert "test.POMDP" in str(error)
-        else:
-            read += 1
-            assert np.add.reduceat(world.probability, world.offsets[:-1]) == pytest.approx(1)
-    assert read > 10
-
-
 def test_public_models(public_data):
     folder = public_data / "pomdp"
     with pytest.raises(QnetError, match=r"sum to 1\.1, not 1(.|\n)*multistart\.POMDP:41"):

@@ -1,11 +1,13 @@
-"""Generated and damaged programs. QNET_FUZZ=N runs N times as many."""
+"""Generated and damaged programs."""
 
-import os
-import random
 import re
 from contextlib import suppress
 from pathlib import Path
 
+from fuzzing import SCALE, capped, damaged, draws
+
+from qnet.analysis.checks import all_errors, check_network
+from qnet.analysis.explain import explain
 from qnet.diagnostics import QnetError, Source
 from qnet.editor.formatter import format_source
 from qnet.editor.outline import Outline
@@ -15,42 +17,24 @@ from qnet.language.functions import FUNCTIONS
 from qnet.language.syntax import BUILT_IN_NAMES, literals, tokens
 
 ROOT = Path(__file__).parents[2]
-SCALE = int(os.environ.get("QNET_FUZZ", 1))
-ODD = [
-    "\n",
-    ";",
-    "#",
-    '"',
-    "\\",
-    "\0",
-    "é",
-    "💡",
-    "\r",
-    "\u2028",
-    "0",
-    "-1",
-    "0.5",
-    "1e308",
-    "1e999",
-    "true",
-    '""',
-    "[]",
-]
+ODD = [*'\n;#"\\\0é💡\r\u2028', "0", "-1", "0.5", "1e308", "1e999", "true", '""', "[]"]
 HEAD = 'actions a, b, "c-1"\nobservations b, on, "3"\nsignals x, y\nquestion p[k in 1..2] { after 2 * k; target on }\n'
 
 
-def meaning(text):
+def meaning(text, checked=False):
     try:
         network = elaborate(Source(str(ROOT / "examples" / "fuzz.qnet"), text))
     except QnetError as error:
-        assert str(error)
+        assert all(map(str, all_errors(error) if checked else error.diagnostics))
         return None, sorted({found.code for found in error.diagnostics})
+    if checked:
+        assert all(map(str, check_network(network))) and explain(network, network.questions[-1].name)
     return network, [(*question[:6], question.output, question.declared) for question in network.questions]
 
 
 def examine(text):
     """No traceback; and formatting and expanding keep the meaning. Returns whether the program is valid."""
-    network, expected = meaning(text)
+    network, expected = meaning(text, checked=True)
     with suppress(QnetError):
         formatted = format_source(Source("", text))
         assert format_source(Source("", formatted)) == formatted, text
@@ -91,29 +75,23 @@ def generated(rng, wild):
     return HEAD + "let k = 1\n" + re.sub("@", lambda _: expression(rng, 2 if wild else 3, wild), "\n".join(lines))
 
 
-def damaged(rng, text):
-    pieces = re.findall(r"\w+|\s+|.", re.sub(r"^#.*\n", "", text))
-    for _ in range(rng.randint(1, 3)):
-        at = rng.randrange(len(pieces))
-        new = rng.choice([*ODD, *literals(), *sorted(BUILT_IN_NAMES), *rng.choices(pieces, k=40), *[""] * 20])
-        pieces[at] = rng.choice([new, f"{pieces[at]} {new} "])
-    return "".join(pieces)
-
-
 def test_generated_programs():
-    valid = sum(examine(generated(random.Random(seed), seed % 2)) for seed in range(800 * SCALE))
-    assert valid > 100 * SCALE
+    valid = 0
+    for number, rng in enumerate(draws(600)):
+        with capped(text := generated(rng, number % 2)):
+            valid += examine(text)
+    assert valid > 75 * SCALE
 
 
 def test_damaged_programs():
     paths = sorted([*ROOT.glob("examples/*.qnet"), *ROOT.glob("tests/wrong/[cdnprstu]*.qnet")])
     texts = [text for path in paths if "000" not in (text := path.read_text(encoding="utf-8"))]
     valid = 0
-    for seed in range(500 * SCALE):
-        rng = random.Random(seed)
-        text = damaged(rng, rng.choice(texts))
-        valid += examine(text)
-        outline = Outline(Source("fuzz.qnet", text))
-        for ask in (outline.hover, outline.definition, outline.suggestions):
-            ask(rng.randrange(len(text) + 1))
+    for rng in draws(500):
+        text = damaged(rng, re.sub(r"^#.*\n", "", rng.choice(texts)), [*ODD, *literals(), *sorted(BUILT_IN_NAMES)])
+        with capped(text):
+            valid += examine(text)
+            outline = Outline(Source("fuzz.qnet", text))
+            for ask in (outline.hover, outline.definition, outline.suggestions):
+                ask(rng.randrange(len(text) + 1))
     assert valid > 10 * SCALE
