@@ -25,16 +25,16 @@ def pending_updates(setup: Setup) -> "Pending | None":
     """For the first layer, whose inputs no update changes, where the algebra above holds."""
     model, learn, questions = setup.model, setup.network.learn, setup.questions
     units = model.answered[0]
-    reshapes_state = model.recurrent and model.carried["state"] != model.state
-    if (
-        reshapes_state
-        or learn.optimizer != "sgd"
-        or model.cell
-        or model.features.slots.size > 1
-        or model.features.windows.size > 2**24
-    ):
-        return None
-    if model.output.size and (model.settings.head_gradient if model.state.size else model.settings.head != "linear"):
+    if model.state.size:
+        has_spare_units = model.recurrent and model.carried["state"] != model.state
+        is_alone = not has_spare_units and not (model.output.size and model.settings.head_gradient)
+    else:
+        is_alone = model.settings.head == "linear"
+    # Rows are remembered as float32, which is exact up to 2²⁴.
+    has_one_matrix = (
+        model.features.slots.size == 1 and max(model.features.windows.size, model.features.tiles.size) <= 2**24
+    )
+    if learn.optimizer != "sgd" or model.cell or not (is_alone and has_one_matrix):
         return None
     layer = model.store.layer(units.name, units, in_head=units == model.output)
     if learn.lambda_ == 0:
