@@ -61,14 +61,13 @@ class DeclaredSymbols:
         return Symbols(world.actions, world.observations, tuple(self.columns))
 
     def with_supplied(self, supplied: Symbols) -> Symbols:
-        """A log need not show every symbol that the file declares."""
+        """A log need not show every symbol that the file declares. The file's order holds, as it does without one."""
         chosen = []
         for kind in KINDS:
             declared, theirs = self.places[kind], getattr(supplied, kind)
             if kind != "signals":
                 self._agree(kind, theirs, "the data", exactly=False)
-            same = kind != "signals" and declared.keys() == set(theirs)
-            chosen.append(tuple(declared if declared and not same else theirs))
+            chosen.append(tuple(declared or theirs))
         return Symbols(*chosen)
 
     def _agree(self, kind: str, theirs: tuple[str, ...], owner: str, *, exactly: bool) -> None:
