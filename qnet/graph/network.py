@@ -1,7 +1,8 @@
 """A checked or unchecked question network, in the one form that every later stage sees."""
 
+import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -114,14 +115,26 @@ class Network:
     def positions(self) -> dict[str, int]:
         return {question.name: position for position, question in enumerate(self.questions)}
 
+    @property
+    def names_checksum(self) -> int:
+        """Of the questions and symbols, in the order that gives saved weights their meaning."""
+        return zlib.crc32(ascii([*self.positions, *astuple(self.symbols)]).encode())
+
     @cached_property
     def state_size(self) -> int:
         return sum(not question.output for question in self.questions)
 
     @property
+    def input_symbols(self) -> tuple[int, int]:
+        """How many actions and observations the answer network tells apart. A log's column adds "missing"."""
+        pairs = (self.symbols.actions, self.columns.action), (self.symbols.observations, self.columns.observation)
+        actions, observations = (max(1, len(names) + (column is not None)) for names, column in pairs)
+        return actions, observations
+
+    @property
     def weight_matrices(self) -> int:
         """How many matrices each layer has. Real data is too scarce to split between actions unasked."""
-        actions, observations = max(1, len(self.symbols.actions)), max(1, len(self.symbols.observations))
+        actions, observations = self.input_symbols
         counts = {"shared": 1, "action": actions, "auto": 1 if self.symbols.signals else actions * observations}
         return counts.get(self.answers.weights, actions * observations)
 

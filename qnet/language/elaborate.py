@@ -98,18 +98,14 @@ class _Elaboration:
         symbols = evaluator.vocabulary.symbols
         behaviour = Behaviour.uniform(len(symbols.actions), len(symbols.observations))
         self.questions.enrol(fully=False)
-        if len(blanks := self.questions.blanks()) > _QUICK_TO_BUILD:
-            outline = Network(
-                findings.source, blanks, symbols, behaviour, None, *settings.learner(), spans=settings.spans
-            )
-            if refusals := list(too_large(outline)):
-                raise QnetError(*findings.found.values(), *refusals)
+        self._check_state_size(settings)
         self.questions.enrol(fully=True)
         for name, definition in evaluator.names.definitions.items():
             evaluator.check_uses(definition.needs)
             with findings.at(definition.name):
                 evaluator.names.settle(name)
         self.questions.fill_in()
+        self._check_state_size(settings)
         if "behaviour" in self.single:
             with findings.at(node := self.single["behaviour"].parts[1]):
                 evaluator.check_uses(list(uses(node)))
@@ -129,6 +125,14 @@ class _Elaboration:
             questions = self.questions.finished()
         findings.raise_any()
         return replace(frame, questions=questions)
+
+    def _check_state_size(self, settings: Settings) -> None:
+        """Refuse a state too large for memory before the slow work of building it."""
+        if len(blanks := self.questions.blanks()) > _QUICK_TO_BUILD:
+            source, symbols = self.findings.source, self.evaluator.vocabulary.symbols
+            outline = Network(source, blanks, symbols, Behaviour.uniform(1, 1), None, *settings.learner())
+            if refusals := list(too_large(replace(outline, spans=settings.spans))):
+                raise QnetError(*self.findings.in_order(), *refusals)
 
     def _sound_part(self, frame: Network) -> Network | None:
         is_framed = self.evaluator.vocabulary.complete and self.broken <= {"question", "let", "param"}

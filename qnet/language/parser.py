@@ -198,7 +198,9 @@ class _Reader:
         found = {"\n": "the end of the line", "": "the end of the file"}.get(token.text, f"`{token.text[:40]}`")
         if token.type == "STRAY":
             found = found if token.text.isprintable() else f"U+{ord(token.text):04X}"
-            return Refusal("syntax", f"{found} cannot stand here", token, help=_HABITS.get(token.text, ""))
+            in_name = before.type == "NAME" and before.end == token.start and not token.text.isascii()
+            help = _HABITS.get(token.text, "quote a name that has this character" * in_name)
+            return Refusal("syntax", f"{found} cannot stand here", token, help=help)
         if self.position == first:
             help = _HABITS.get(token.text) or nearest_or_all(token.text[:40], DECLARATIONS)
             return Refusal("syntax", f"expected a declaration, found {found}", token, help=help)

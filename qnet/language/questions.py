@@ -54,12 +54,13 @@ class Questions:
                 self.evaluator.names.settle(declaration.name.label, fully=fully)
 
     def blanks(self) -> tuple[Question, ...]:
-        """A stand-in for each declared question of the state, once they are counted."""
+        """A stand-in for each question that the state is known to need so far."""
         state = [each for each in self.declarations if "output" not in each.modifiers]
         if not state:
             return ()
         name = self.findings.span(max(state, key=lambda declaration: declaration.size).name)
-        return (Question("", spans={"name": name}),) * sum(declaration.size for declaration in state)
+        chains = (draft.links + 1 for draft in self._drafts.values() if draft.further and not draft.question.output)
+        return (Question("", spans={"name": name}),) * max([sum(declaration.size for declaration in state), *chains])
 
     def fill_in(self) -> None:
         for declaration in self.declarations:

@@ -88,7 +88,7 @@ def test_outputs_may_lean_on_the_state_but_not_the_reverse():
 def test_long_chains_of_links_and_lets_need_no_recursion():
     lets = "".join(f"let x{i} = x{i + 1} + 1\n" for i in range(3000)) + "let x3000 = 17000\n"
     assert len(network_of(RING + lets + "question q[k in 1..x0] { after k; target on }").questions) == 20_000
-    assert len(network_of(RING + "question q { after 100000; target on }").questions) == 100_000
+    assert len(network_of(RING + "output question q { after 100000; target on }").questions) == 100_000
 
 
 def test_work_done_once_is_not_charged_to_every_member():

@@ -7,6 +7,7 @@ import pytest
 from reference_runs import NETWORKS, events, module, network, run
 
 from qnet.analysis.combinations import check_combinations
+from qnet.diagnostics import QnetError
 from qnet.graph.settings import RULE_DEFAULTS
 from qnet.learners.build import standalone_source
 
@@ -44,8 +45,8 @@ def test_a_refusal_says_why_and_points_at_the_setting(name, settings, reason):
 
 def test_a_state_too_big_for_memory_is_refused_with_its_size():
     text = "observations on\nquestion q[k in 1..50000] { cumulant on; discount k / 60000 }\nlearn td"
-    [found] = check_combinations(network(text))
-    assert "a recurrent state of 50,000 questions needs 10.0 GB" in found.message
+    with pytest.raises(QnetError, match=r"a recurrent state of 50,000 questions needs 10\.0 GB"):
+        network(text)
     assert not check_combinations(network(text.replace("question", "output question")))
 
 
