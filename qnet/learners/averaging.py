@@ -26,10 +26,10 @@ class Averaged:
             now[f"average_{name}"] = activity[name]
         return activity["activation"]
 
-    def follow(self, now: Frame, block: int) -> None:
+    def follow(self, age: Value, block: int) -> None:
         """Once a block. The average spans about the last quarter of the steps, and the first round is a plain copy."""
         period = block * max(1, _STEPS_PER_ROUND // block)
-        with self.program.when(where(now.time < period, 1, (now.time % period).equals(0))):
-            rate = clip(4.0 / (real(now.time // period) + 3.0), _LEAST_RATE, 1.0).named("rate")
+        with self.program.when(where(age < period, 1, (age % period).equals(0))):
+            rate = clip(4.0 / (real(age // period) + 3.0), _LEAST_RATE, 1.0).named("rate")
             for weights, average in self.weights.items():
                 average.add((), rate * (weights[()] - average[()]))

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from qnet.arrays.program import Buffer, Random
-from qnet.arrays.values import INPUTS, ROWS, UNITS, Axis, Value, clip, elementwise, maximum, minimum, real, where
+from qnet.arrays.values import INPUTS, ROWS, UNITS, Axis, Value, clip, elementwise, minimum, real, where
 from qnet.learners.memory import Frame
 from qnet.learners.setup import Setup
 from qnet.learners.weights import outer, product
@@ -57,12 +57,8 @@ class Belief:
         frame.ring.buffer(name, (self.axis,))
         return where(frame["first"], 1 / self.axis.size, frame.earlier()[name])
 
-    @staticmethod
-    def _pair(frame: Frame) -> tuple[Value, Value]:
-        return maximum(frame["action"], 0), maximum(frame["observation"], 0)
-
     def _filter(self, name: str, model: Buffer, now: Frame) -> Value:
-        chances = product(self._before(name, now), model[self._pair(now)]).named("chances")
+        chances = product(self._before(name, now), model[self.setup.model.features.symbols(now)]).named("chances")
         now[name] = belief = (chances * (1.0 / chances.sum(self.axis))).named(name)
         return belief
 
@@ -106,7 +102,7 @@ class Belief:
 
         # Least squares, weighted by precision so that a network that has become exact soon has the whole say.
         gap = before["gap"]
-        rate, weighted_gap = 3.0 / (real(after.time) + 3.0), (gap / (self.noise[()] + 1e-10)).named("weighted_gap")
+        rate, weighted_gap = 3.0 / (real(self.setup.age) + 3.0), (gap / (self.noise[()] + 1e-10)).named("weighted_gap")
         self.agreement.add((), rate * (error * weighted_gap - self.agreement[()]))
         self.spread.add((), rate * (weight * gap * weighted_gap - self.spread[()]))
         self.noise.add((), _NOISE_RATE * weight * (mixture_error * mixture_error - self.noise[()]))
@@ -120,19 +116,19 @@ class Belief:
         future[()] = 1.0
         with program.loop(minimum(learn.block + learn.truncation - 1, now.time), "back") as k:
             frame = now.earlier(k)
-            pair, before = self._pair(frame), self._before("quick_belief", frame)
+            pair, before = self.setup.model.features.symbols(frame), self._before("quick_belief", frame)
             earlier = (self.quick[pair] * future[()]).sum(self.axis).rename(rows, self.axis).named("likelihood")
             per_chance = (1.0 / (earlier * before).sum(self.axis)).named("per_chance")
-            is_whole = frame["teaches"] * real(minimum(frame["action"], frame["observation"]) > -1)
-            with program.when(where(k < learn.truncation - 1, 0.0, is_whole)):
+            with program.when(where(k < learn.truncation - 1, 0.0, frame["teaches"])):
                 self.evidence.add(pair, outer(before, future[()] * per_chance))
             future[()] = where(frame["first"], 1.0, earlier * per_chance)
-        self.whitener.add(now["belief"], now.time // learn.block)
+        turn = self.setup.age // learn.block
+        self.whitener.add(now.earlier(turn % learn.block)["belief"], turn)
 
         period = learn.block * _BLOCKS_PER_ACTION * max(4, self.pair[0].size)
-        with program.when((now.time % period).equals(0)):
-            quick_rate = (0.5 * elementwise("pow", 1.0 + real(now.time) * 1e-4, -0.35)).named("quick_rate")
-            steady_rate = (3.0 / (real(now.time // period) + 2.0)).named("steady_rate")
+        with program.when((self.setup.age % period).equals(0)):
+            quick_rate = (0.5 * elementwise("pow", 1.0 + real(self.setup.age) * 1e-4, -0.35)).named("quick_rate")
+            steady_rate = (3.0 / (real(self.setup.age // period) + 2.0)).named("steady_rate")
             self.evidence[()] = self.evidence[()] * self.quick[()]
             self.counts.add((), quick_rate * (self.evidence[()] - self.counts[()]))
             self.steady_counts.add((), steady_rate * (self.evidence[()] - self.steady_counts[()]))

@@ -24,6 +24,7 @@ _LARGEST_ACTIVATION = 1e12
 def build_program(network: Network) -> Program:
     program = Program()
     events = program.buffer("events", kind="whole")
+    lessons = program.buffer("lessons", kind="whole")
     learning = program.buffer("learning", role="input", kind="whole")[()]
     ring = Ring(program, network.learn.block + network.learn.truncation + 1)
     now = Frame(ring, events[()].named("time"))
@@ -31,7 +32,8 @@ def build_program(network: Network) -> Program:
 
     receive(program, network, now, learning)
     model.features.record(now, learning)
-    RULES[network.learn.rule](Setup(network, model, Questions(program, network, model.question), now, learning))
+    questions, age = Questions(program, network, model.question), lessons[()].named("age")
+    RULES[network.learn.rule](Setup(network, model, questions, now, learning, age))
 
     program.append("Publish the answers, and mark any that have run away.")
     answers, diverged = (program.buffer(name, model.question) for name in ("answers", "diverged"))
@@ -39,7 +41,7 @@ def build_program(network: Network) -> Program:
     diverged[()] = marks = where(absolute(now["activation"]) < _LARGEST_ACTIVATION, 0.0, 1.0).named("marks")
     divergences = program.buffer("divergences")
     divergences[()] = real(marks.sum(model.question))
-    events[()] = now.time + 1
+    events[()], lessons[()] = now.time + 1, age + learning
     program.results += [events, answers, diverged, divergences]
     return program
 

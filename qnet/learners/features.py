@@ -47,9 +47,7 @@ class Seen(NamedTuple):
 class Features:
     def __init__(self, program: Program, network: Network) -> None:
         self.program, self.settings, self.signal = program, network.answers, signal_axis(network)
-        self.actions, self.observations = (
-            max(1, len(names)) for names in (network.symbols.actions, network.symbols.observations)
-        )
+        self.actions, self.observations = network.input_symbols
         self.network = network
         pairs = self.actions * self.observations
         self.slots = Axis(ROWS, "slot", network.weight_matrices)
@@ -58,13 +56,19 @@ class Features:
         self.active = Axis(INPUTS, "active tile", self.signal.size * self.settings.tilings)
         self.has_bits = self.settings.bits and bool(network.symbols.observations)
         if self.has_bits:
-            one_hot = np.eye(self.observations + 1, self.observations, -1)
-            axes = Axis(ROWS, "seen", self.observations + 1), Axis(UNITS, "bit", 2 * self.observations)
+            count = len(network.symbols.observations)
+            one_hot = np.eye(count + 1, count, -1)
+            axes = Axis(ROWS, "seen", count + 1), Axis(UNITS, "bit", 2 * count)
             self.bits = program.table("bits", np.hstack([one_hot, 1 - one_hot]), *axes)
 
+    def symbols(self, frame: Frame) -> tuple[Value, Value]:
+        """The action and observation as inputs. Where a log may lack one, the last number stands for that."""
+        action, observation = frame["action"], frame["observation"]
+        return where(action < 0, self.actions - 1, action), where(observation < 0, self.observations - 1, observation)
+
     def record(self, now: Frame, learning: Value) -> None:
-        action = maximum(now["action"], 0)
-        pair = (action * self.observations + maximum(now["observation"], 0)).named("pair")
+        action, observation = self.symbols(now)
+        pair = (action * self.observations + observation).named("pair")
         now["slot"] = action if self.slots.size == self.actions else pair
         now["window"] = pair
         if self.settings.history > 1:

@@ -10,7 +10,7 @@ import networkx
 import numpy as np
 
 from qnet.arrays.program import Buffer
-from qnet.arrays.values import Value, absolute, clip, is_finite, maximum, real, where
+from qnet.arrays.values import Value, absolute, clip, is_finite, maximum, minimum, real, where
 from qnet.graph.expressions import ZERO, Expr, apply, constant, leaves, reads_answers
 from qnet.graph.network import Network
 from qnet.learners.columns import Lowering, Step
@@ -60,7 +60,7 @@ class Forecast:
         self.store = WeightStore(program, "zero")
         self.weights = [program.buffer(f"weights_of_gap_{k + 1}", self.axis) for k in range(gaps)]
         self.store.weights = {each: Weights(each, None, self.store.layer("gap", self.axis)) for each in self.weights}
-        self.updater = Updater(self.store, "rmsprop", lambda layer: _STEP * falling(setup.now.time, _DECAY))
+        self.updater = Updater(self.store, "rmsprop", lambda layer: _STEP * falling(setup.age, _DECAY))
 
     def _state(self, name: str) -> Buffer:
         return self.program.buffers.get(f"forecast_{name}") or self.program.buffer(f"forecast_{name}", self.axis)
@@ -77,7 +77,10 @@ class Forecast:
         count, mean, held = (self._state(name) for name in ("count", "mean", "held"))
         afresh = maximum(real(now["first"]), count[()].equals(0.0)).named("afresh")
         held[()] = sample = where(is_seen, sample, where(afresh, mean[()], held[()])).named("sample")
+        # Counting starts when the samples first vary, so that a late cumulant is met as quickly as an early one.
+        count[()] = where(self._state("error")[()] > 0.0, count[()], minimum(count[()], 1.0))
         count.add((), is_seen * self.setup.learning)
+        now["error_bound"] = 8.0 + 0.008 * count[()]
         rate = (is_seen * self.setup.learning * averaging_rate(count[()], self.setup.network)).named("rate")
         level = self._towards("mean", sample, rate)
 
@@ -107,8 +110,11 @@ class Forecast:
         now["span"] = span
         if self.weights:
             averages = [self._towards(f"over_{steps:g}", sample, 1 / steps, afresh) for steps in _AVERAGING_STEPS]
+            # A signal that trends is far from its mean, where the least step of that weight would swamp the error.
+            far = distance("far", averages[-1], level)
+            near = averages[-1] + (level - averages[-1]) * minimum(4.0 * error_size / (far + 1e-30), 1.0)
             slid = sample
-            for k, (quicker, slower) in enumerate(zip([sample, *averages], [*averages, level])):
+            for k, (quicker, slower) in enumerate(zip([sample, *averages], [*averages, near])):
                 now[f"gap_{k + 1}"] = gap = (self.stays * (slower - quicker)).named("gap")
                 slid += self.weights[k][()] * gap
             level = choose(self.stays, slid, level)

@@ -17,9 +17,6 @@ from qnet.learners.weights import WeightStore
 Activity = dict[str, Value]
 """The next state by name, and every question's `sums` and `activation`."""
 
-# Spare units have no error of their own to move them, so they start out with something to say.
-_SPARE_GAIN = 3.0
-
 
 class Model:
     def __init__(self, program: Program, network: Network, ring: Ring) -> None:
@@ -33,7 +30,8 @@ class Model:
         self.store = WeightStore(program, settings.initial)
         self.units = Units(program, network, self.question)
         self.cell = CELLS.get(settings.cell)
-        self.recurrent = settings.recurrent and in_state > 0
+        # Signals bring their own memory, in lags and moving averages. Symbols have none without a state.
+        self.recurrent = settings.recurrent and bool(in_state or (settings.spare and not network.symbols.signals))
         self.carried = dict.fromkeys(self.cell.state if self.cell else (), self.hidden)
         """The axis of each part of the recurrent state."""
 
@@ -50,8 +48,7 @@ class Model:
                 (self.units.logistic | self.units.adaptive)[:in_state], (0, settings.spare), constant_values=1
             )
             self._is_squashed = program.vector("is_squashed", squashed, self._unit)
-            gains = np.pad(np.ones(in_state), (0, settings.spare), constant_values=_SPARE_GAIN)
-            self.store.layer("state", self._unit).gains = gains
+            self.store.layer("state", self._unit).is_spare = np.arange(self._unit.size) >= in_state
             self._fold = _folding(program, self._unit, network.folded_size)
         for name, axis in (*self.carried.items(), ("answers", self.question)):
             ring.buffer(name, (axis,))
@@ -81,11 +78,12 @@ class Model:
         from_cell = {"hidden": activity["hidden"]} if self.cell else {}
 
         sums, activations = {}, {}
-        if self.state.size:
+        if self._unit.size:
             total = self.store.layer("state", self._unit)(
                 {**fed_back, **from_cell, **seen.dense}, seen.slot, seen.tables
             )
             squashed, total = frame.keep("state_logistic", sigmoid(total)), frame.keep("state_sums", total)
+        if self.state.size:
             sums[self.state] = total.part(0, self.state)
             activations[self.state] = choose(
                 self._is_logistic[self.state], squashed.part(0, self.state), sums[self.state]

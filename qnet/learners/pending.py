@@ -29,7 +29,7 @@ def pending_updates(setup: Setup) -> "Pending | None":
         has_spare_units = model.recurrent and model.carried["state"] != model.state
         is_alone = not has_spare_units and not (model.output.size and model.settings.head_gradient)
     else:
-        is_alone = model.settings.head == "linear"
+        is_alone = model.settings.head == "linear" and not model.recurrent
     # Rows are remembered as float32, which is exact up to 2²⁴.
     has_one_matrix = (
         model.features.slots.size == 1 and max(model.features.windows.size, model.features.tiles.size) <= 2**24

@@ -20,6 +20,8 @@ class Setup:
     now: Frame
     """The event that has just arrived, at t+1."""
     learning: Value
+    age: Value
+    """The events so far that were not frozen. Every schedule runs on this clock."""
 
     def transition(self, after: Frame, answers: str = "answers") -> Transition:
         return Transition(self.questions, Step(after.earlier(), after, answers))

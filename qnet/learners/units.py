@@ -8,6 +8,8 @@ from qnet.arrays.values import Axis, Operand, Value, clip, real, where
 from qnet.graph.network import Network
 from qnet.learners.memory import Frame
 
+_WIDEST_LOGISTIC = 16.0
+
 
 def choose(mask: Value, yes: Operand, no: Operand) -> Value:
     """`where`, for a mask that may be the same for all."""
@@ -17,19 +19,24 @@ def choose(mask: Value, yes: Operand, no: Operand) -> Value:
 class Units:
     """answer = low + span · activation
 
-    A question with a finite range has a logistic activation, stretched over that range. For the others it is the
+    A question with a narrow range has a logistic activation, stretched over that range. For the others it is the
     identity, and under the default rule low and span follow the data, as a `Forecast` records them for each step.
     """
 
     def __init__(self, program: Program, network: Network, axis: Axis) -> None:
         low, high = answer_ranges(network)
         bounded, activation = np.isfinite(low) & np.isfinite(high), network.answers.activation
+        adapts = network.answers.scale and network.learn.rule == "default"
+        # A wide range is a worst case, which answers seldom come near, so it says nothing of their level or scale.
+        is_wide = bounded & (high - low > _WIDEST_LOGISTIC) & adapts
+        bounded &= ~is_wide
         stretched = bounded & (activation == "auto")
         self.logistic = stretched | (activation == "logistic")
-        self.adaptive = ~bounded & ~self.logistic & (network.answers.scale and network.learn.rule == "default")
+        self.adaptive = ~bounded & ~self.logistic & adapts
         self.is_adaptive = program.vector("is_adaptive", self.adaptive, axis)
         self._is_logistic = program.vector("is_logistic", self.logistic, axis)
         span = np.where(stretched, high, 1.0) - np.where(stretched, low, 0.0)
+        self._limits = [program.table(name, x, axis) for name, x in (("least", low), ("most", high)) if is_wide.any()]
         self._fixed = {
             "low": program.vector("answer_low", np.where(stretched, low, 0.0), axis),
             "span": program.vector("answer_span", span, axis),
@@ -42,6 +49,10 @@ class Units:
     def answers(self, activation: Value, frame: Frame) -> Value:
         return self._at("low", frame) + self._at("span", frame) * activation
 
+    def reported(self, activation: Value, frame: Frame) -> Value:
+        answers = self.answers(activation, frame)
+        return clip(answers, *(limit[()] for limit in self._limits)) if self._limits else answers
+
     def within_range(self, activation: Value) -> Value:
         return choose(self._is_logistic, clip(activation, 0.0, 1.0), activation)
 
@@ -51,5 +62,5 @@ class Units:
         if not self.adaptive.any():
             return error
         # Early outliers must not swamp the weights. The bound grows, so that it leaves no lasting bias.
-        bound = 8.0 + 0.008 * real(after.time)
+        bound = after["error_bound"]
         return choose(self.is_adaptive, clip(error, bound * -1.0, bound), error)

@@ -11,6 +11,8 @@ from qnet.arrays.gradients import ancestors
 from qnet.arrays.program import Buffer, Program, Random
 from qnet.arrays.values import INPUTS, Axis, Value
 
+_SPARE_GAIN = 3.0
+
 
 class Row(NamedTuple):
     """A choice among rows of weights: one, or several when `number` has an axis."""
@@ -66,8 +68,8 @@ class Layer:
         self.store, self.name, self.units, self.in_head = store, name, units, in_head
         self.fan_in = self.features = 1
         """The number of dense inputs, and that plus the number of table rows that one step reads."""
-        self.gains = np.ones(1)
-        """Multiplies each unit's initial weights."""
+        self.is_spare = np.zeros(1, bool)
+        """Spare units have no error of their own to move them, so they start out with something to say."""
         self.buffers: dict[str, Buffer] = {}
         self.amend: Callable[[Use], Value] = lambda use: use.sums
         """Lets a rule account for updates that it has not yet written into the weights."""
@@ -86,15 +88,18 @@ class Layer:
     def _read(self, name: str, row: Row | None, source: Axis | None = None) -> Value:
         if name not in self.buffers:
             axes = [*([row.axis] if row else []), *([source] if source else []), self.units]
-            initial = self._initial(source) if source else 0
+            initial = self._initial(source) if source else self._initial_bias() if name == "bias" else 0
             buffer = self.store.program.buffer(f"weights_{name}_to_{self.name}", *axes, initial=initial)
             self.buffers[name], self.store.weights[buffer] = buffer, Weights(buffer, row.axis if row else None, self)
         return self.store.substitutes.get(self.buffers[name], self.buffers[name])[row.number if row else ()]
 
+    def _initial_bias(self) -> Random | float:
+        return Random("normal", 0.0, tuple(self.is_spare.astype(float).tolist())) if self.is_spare.any() else 0.0
+
     def _initial(self, source: Axis) -> Random | float:
         scheme = self.store.initial if self.units.name in ("state", "output") else self.store.free_initial
         if scheme == "normal":
-            spread = self.gains / math.sqrt(self.fan_in)
+            spread = np.where(self.is_spare, _SPARE_GAIN, 1.0) / math.sqrt(self.fan_in)
             return 0.0 if self.name == "output" else Random("normal", 0.0, tuple(spread.tolist()))
         bound = math.sqrt(6 / (source.size + self.units.size))
         return Random("uniform", -bound, bound) if scheme == "glorot" else 0.0

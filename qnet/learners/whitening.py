@@ -23,6 +23,7 @@ from qnet.learners.weights import Layer, Use, each_row, outer, product
 _COVARIANCE_RATE = 0.002
 _MEAN_RATE = 0.0006
 _SQUARE_RATE = 0.01
+_TOUCHES_TO_HALVE_SAY = 1000.0
 _RIDGE = 0.01
 # Past this, and past the number of units, whitening would cost more than the layer itself.
 _MOST_INPUTS_ALWAYS_WHITENED = 512
@@ -60,15 +61,16 @@ class Whitened:
         """On the backward pass."""
         self.layers[use.layer].note(use, gradient, frame)
 
-    def apply(self, now: Frame, steps: Value, block: int, step: StepSize) -> None:
-        """After a backward pass over the `steps` before now, of which the last `block` are new."""
+    def apply(self, now: Frame, steps: Value, block: int, turn: Value, step: StepSize) -> None:
+        """After backward pass number `turn`, over the `steps` before now, of which the last `block` are new."""
         self.model.program.append("Change the weights, one step of the pass at a time.")
         with self.model.program.loop(steps, "back") as k:
             frame = now.earlier(k + 1)
             for use in layer_uses(self.model, frame):
                 self.layers[use.layer].change(use, frame, step(use.layer), real(k < block))
-        for use in layer_uses(self.model, now):
-            self.layers[use.layer].end_block(use, now.time // block)
+        # The sampled step moves through the block, or data with the block's period would show only one phase.
+        for use in layer_uses(self.model, now.earlier(turn % block)):
+            self.layers[use.layer].end_block(use, turn)
 
 
 class _WhitenedLayer:
@@ -100,8 +102,11 @@ class _WhitenedLayer:
         slot, weights = _slot(use), self.layer.buffers
         with self.program.when(self.touched[slot]):
             self.touches[slot] = touches = self.touches[slot] + 1.0
-            self.square.add(slot, (self.block_square[slot] - self.square[slot]) * maximum(1.0 / touches, _SQUARE_RATE))
-            self.rates[slot] = step / (sqrt(self.square[slot]) + _EPSILON)
+            # A rare error that shrank its own step would count for too little, so this block has ever less say in it.
+            surprise = (self.block_square[slot] - self.square[slot]).named("surprise")
+            say = maximum(1.0 / touches, _SQUARE_RATE / (1.0 + touches / _TOUCHES_TO_HALVE_SAY))
+            self.rates[slot] = step / (sqrt(self.square[slot] + say * surprise) + _EPSILON)
+            self.square.add(slot, surprise * maximum(1.0 / touches, _SQUARE_RATE))
             self.block_square[slot], self.touched[slot] = 0.0, 0
 
         change = (self.rates[slot] * frame[f"gradient_of_{self.layer.name}"]).named("change")

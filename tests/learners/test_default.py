@@ -43,9 +43,9 @@ def whiten(inverse, x, ridge, turn):
     return np.linalg.inv(0.998 * np.linalg.inv(inverse) + 0.002 * np.outer(x, x))
 
 
-def network_answers(weights, events):
+def network_answers(weights, bias, events):
     size = weights.shape[1]
-    bias, square, mean = np.zeros((3, 4, size))
+    square, mean, scale = np.zeros((3, 4, size))
     touches, visits, inverse = np.zeros(4), np.zeros(4), 10 * np.eye(size)
     average_weights, average_bias = np.zeros_like(weights), np.zeros_like(bias)
     slots, xs, ys, averaged = [2 * action + on for action, on in events], [], [], []
@@ -66,17 +66,19 @@ def network_answers(weights, events):
         for s in {slots[u] for u in window}:
             touches[s] += 1
             total = sum(gradients[u] ** 2 for u in window if slots[u] == s)
+            scale[s] = square[s] + max(1 / touches[s], 0.01 / (1 + touches[s] / 1000)) * (total - square[s])
             square[s] += max(1 / touches[s], 0.01) * (total - square[s])
         for u in window:
             s, deviation = slots[u], xs[u] - mean[slots[u]]
             direction = inverse @ deviation / (3 + deviation @ inverse @ deviation)
-            change = 0.1 / np.sqrt(1 + t / 30_000) * gradients[u] / (np.sqrt(square[s]) + 0.01)
+            change = 0.1 / np.sqrt(1 + t / 30_000) * gradients[u] / (np.sqrt(scale[s]) + 0.01)
             weights[s] += np.outer(direction, change)
             bias[s] += change * (0.5 - mean[s] @ direction)
             if u >= t - BLOCK:
                 visits[s] += 1
                 mean[s] += max(1 / visits[s], 0.0006) * deviation
-        inverse = whiten(inverse, xs[t] - mean[slot], 0.01, t // BLOCK)
+        sampled = t - t // BLOCK % BLOCK
+        inverse = whiten(inverse, xs[sampled] - mean[slots[sampled]], 0.01, t // BLOCK)
         if t < 1024 or t % 1024 == 0:
             rate = min(1, 4 / (t // 1024 + 3))
             average_weights += rate * (weights - average_weights)
@@ -111,15 +113,15 @@ def mixed_answers(counts, events, own):
                 later = weight * (target - mixed[u])
                 samples += weight
                 readout += np.outer(inverse @ steady[u], 3 * weight * (target - opinions[u]) / (samples + 300))
-                agreement += 3 / (u + 4) * (weight * (target - opinions[u]) * gap / noise - agreement)
-                spread += 3 / (u + 4) * (weight * gap**2 / noise - spread)
+                agreement += 3 / (t + 3) * (weight * (target - opinions[u]) * gap / noise - agreement)
+                spread += 3 / (t + 3) * (weight * gap**2 / noise - spread)
                 noise += 1e-3 * weight * ((target - mixed[u]) ** 2 - noise)
             future = np.ones(4)
             for u in range(t, max(t - WINDOW, 0), -1):
                 joint = quick[u - 1][:, None] * model(counts)[events[u]] * future
                 evidence[events[u]] += (u <= t - 7) * joint / joint.sum()
                 future = model(counts)[events[u]] @ future
-            inverse = whiten(inverse, steady[t], 3e-4, t // BLOCK)
+            inverse = whiten(inverse, steady[t - t // BLOCK % BLOCK], 3e-4, t // BLOCK)
         if t % 256 == 0:
             counts += 0.5 * (1 + t / 1e4) ** -0.35 * (evidence - counts)
             steady_counts += 3 / (t // 256 + 2) * (evidence - steady_counts)
@@ -135,7 +137,7 @@ def test_both_targets_follow_the_reference():
     exec(standalone_source(network), module)
     state = module["initialise"](3, dtype=np.float64)
 
-    own = network_answers(state.weights_state_to_state.copy(), events)
+    own = network_answers(state.weights_state_to_state.copy(), state.weights_bias_to_state.copy(), events)
     expected = mixed_answers(state.belief_counts.copy(), events, own)
     assert np.abs(expected - own).max() > 0.05
     np.testing.assert_allclose([module["step"](state, *event) for event in events], expected, atol=1e-7)
@@ -148,6 +150,8 @@ def test_both_targets_follow_the_reference():
         ("world cycle(6)\nquestion ahead[k in 1..5] { after k; target on }", 50_000, 0.01),
         ("world ring(5)\nquestion sees[path in paths(actions, 3)] { when path; target on }", 50_000, 0.01),
         (NETWORK.replace("answers { spare 3; belief 4 }", ""), 300_000, 0.01),
+        # The range is [0, 10,000] and the answers are near 1,666, and there is no question in the state.
+        ("world cycle(6)\noutput question value { cumulant on; discount 0.9999 }", 200_000, 3.0),
         # Unbounded: up to 400 in the user's units, so this is ½% of the range.
         ("world ring(5)\nquestion sees[p in paths(actions, 2)] { when p; target on }\n"
          "output question cost { when next; cumulant 80; until on }", 100_000, 2.0),

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import qnet
 from qnet.diagnostics import Source
 from qnet.experience.chunk import BOUNDARY, FIRST, SIGNALS, Chunk
 from qnet.language.elaborate import elaborate
@@ -82,3 +83,25 @@ def test_the_kernel_agrees_with_the_numpy_module(extra):
     state = module["initialise"](dtype=np.float64)
     expected = [module["step"](state, signals=row) for row in signals]
     np.testing.assert_allclose(answers(events(signals), Learner(network, 0)), expected, rtol=1e-2, atol=1e-2)
+
+
+def test_a_trend_does_not_swamp_the_forecast():
+    signals = waves(20_000) + np.arange(20_000)[:, None] * [0.5, 0]
+    predicted, actual = answers(events(signals))[-1004:-4, LATER], signals[-1000:, 0]
+    assert np.sqrt(np.mean((predicted - actual) ** 2)) < 0.3 * np.sqrt(np.mean((signals[-1004:-4, 0] - actual) ** 2))
+
+
+def test_frozen_steps_do_not_age_the_schedules():
+    fresh, rested = Learner(NETWORK, 0), Learner(NETWORK, 0)
+    answers(events(waves(100_000)), rested, learn=False)
+    chunk = events(waves(2000))
+    chunk.codes[0, BOUNDARY] = FIRST
+    np.testing.assert_allclose(answers(chunk, rested)[-100:], answers(chunk, fresh)[-100:], atol=0.05)
+
+
+def test_a_missing_observation_is_not_taken_for_the_first_one():
+    text = 'observations a, b\ndata { observation "seen" }\nquestion next { target b }'
+    seen = np.tile(["a", "b"], 10_000).astype(object)
+    seen[np.random.default_rng(0).random(len(seen)) < 0.3] = "NA"
+    predicted = qnet.load(Source("log.qnet", text)).predict({"seen": seen}, learn=True)["next"]
+    assert predicted[-1000:][seen[-1000:] == "a"].min() > 0.99

@@ -36,19 +36,19 @@ def default(setup: Setup) -> None:
         activation = averaged.activation(now)
     if belief:
         activation = belief.mixed_with(activation, now)
-    now["reported"] = model.units.answers(activation, now)
+    now["reported"] = model.units.reported(activation, now)
 
-    with program.when(where(now.time % network.learn.block, 0, where(now.time, setup.learning, 0))):
+    with program.when(where(setup.age % network.learn.block, 0, where(setup.age, setup.learning, 0))):
         _learn_block(setup, whitened, forecast)
         if averaged:
-            averaged.follow(now, network.learn.block)
+            averaged.follow(setup.age, network.learn.block)
         if belief:
             belief.learn(now)
 
 
 def _learn_block(setup: Setup, whitened: Whitened | None, forecast: Forecast | None) -> None:
     model, now, program, learn = setup.model, setup.now, setup.model.program, setup.network.learn
-    share = where(setup.setting("decay"), falling(now.time, setup.setting("decay")), 1.0).named("share_of_step")
+    share = where(setup.setting("decay"), falling(setup.age, setup.setting("decay")), 1.0).named("share_of_step")
     steps = minimum(learn.block + learn.truncation - 1, now.time).named("steps")
 
     program.append("Walk back through the block, and beyond it so that every gradient goes far enough.")
@@ -68,7 +68,8 @@ def _learn_block(setup: Setup, whitened: Whitened | None, forecast: Forecast | N
     if whitened:
         back_through_time(model, now.earlier(), steps, {}, seeds, lambda *_: None, whitened.note)
         caution = _SHARE_WITH_SIGNALS if setup.network.symbols.signals else 1.0
-        whitened.apply(now, steps, learn.block, lambda layer: setup.step_size(layer) * share * caution)
+        turn = setup.age // learn.block
+        whitened.apply(now, steps, learn.block, turn, lambda layer: setup.step_size(layer) * share * caution)
     else:
         updater = Updater(model.store, learn.optimizer, lambda layer: setup.step_size(layer) * share / layer.features)
         back_through_time(model, now.earlier(), steps, {}, seeds, updater.add)
