@@ -1,5 +1,6 @@
 """Answer networks too large to hold."""
 
+import math
 from collections.abc import Iterator
 
 from qnet.diagnostics import Diagnostic
@@ -13,8 +14,7 @@ _GATES = {"none": 0, "rnn": 1, "gru": 3, "lstm": 4}
 def too_large(network: Network) -> Iterator[Diagnostic]:
     """Counts the weights alone. What a rule keeps beside them is checked against the machine when training starts."""
     answers, symbols, state = network.answers, network.symbols, network.state_size
-    actions = max(1, len(symbols.actions))
-    pairs = actions * max(1, len(symbols.observations))
+    pairs = math.prod(network.input_symbols)
     slots = network.weight_matrices
     hidden = answers.hidden * bool(_GATES[answers.cell])
     units = len(network.questions) + _GATES[answers.cell] * hidden
