@@ -1,6 +1,8 @@
 """Reading users' text and writing results without ever leaving half a file."""
 
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,14 +27,22 @@ def read_source(path: str | Path, *, most_bytes: int) -> Source:
 def replacing(path: str | Path) -> Iterator[Path]:
     """Yield a scratch path with the same suffix, which takes the place of `path` once the block succeeds."""
     path = Path(path)
-    scratch = path.parent / f".{uuid.uuid4().hex}{path.suffix}"
     try:
+        if path.exists() and not (path.is_file() or path.is_dir()):
+            # A device or a pipe, such as /dev/null, is written to and never replaced.
+            with tempfile.TemporaryDirectory() as folder:
+                yield (scratch := Path(folder, path.name))
+                with scratch.open("rb") as written, path.open("wb") as stream:
+                    shutil.copyfileobj(written, stream)
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
+        place = Path(os.path.realpath(path))
+        scratch = place.parent / f".{uuid.uuid4().hex}{path.suffix}"
         try:
             yield scratch
             with scratch.open("rb+") as written:
                 os.fsync(written.fileno())
-            scratch.replace(path)
+            scratch.replace(place)
         finally:
             scratch.unlink(missing_ok=True)
     except OSError as error:
