@@ -73,6 +73,8 @@ def compile(
     if target not in ("numpy", "jax", "numba"):
         raise fault("usage", f"there is no target `{target}`", help="choose numpy, jax or numba")
     protect(out, file, world, data)
+    if out is not None and Path(out).suffix.lower() == ".qnet":
+        raise fault("format", "a module is Python, and not a network", file=out, help="end the name in .py")
     return _written(standalone_source(prepare(file, world, set, data).checked(deep=False).network, target), out)
 
 
@@ -117,12 +119,19 @@ def explain(
 
 
 def expand(
-    file: File, out: str | Path | None = None, *, world: WorldChoice = None, set: Overrides = None, data: Data = None
+    file: File,
+    out: str | Path | None = None,
+    *,
+    world: WorldChoice = None,
+    set: Overrides = None,
+    data: Data = None,
+    overwrite: bool = False,
 ) -> str:
     """The file with its families, chains and random draws written out as single questions."""
     from qnet.language.expand import expanded_source
 
     protect(out, file, world, data)
+    _keep_existing(out, overwrite)
     return _written(expanded_source(prepare(file, world, set, data).network), out)
 
 
@@ -153,7 +162,7 @@ def fmt(file: str | Path, *, check: bool = False) -> bool:
     source = load_source(file)
     formatted = format_source(source)
     if formatted != source.text and not check:
-        write_text(Path(file).resolve(), formatted)
+        write_text(file, formatted)
     return formatted != source.text
 
 

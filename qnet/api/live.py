@@ -1,9 +1,7 @@
 """Using a network: in the user's own loop, or over a log."""
 
-import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +11,7 @@ from qnet.runs.agent import Agent
 from qnet.runs.folder import protect
 from qnet.runs.run import Progress, open_run
 from qnet.runs.setup import Data, File, WorldChoice, prepare, run_folder
-from qnet.runs.stored import RUN
+from qnet.runs.stored import RUN, amended
 
 
 def load(
@@ -45,26 +43,24 @@ def predict(
 ) -> int:
     """Write a run's answers after each row of a log to a table, or with "-" to standard output. Returns the rows.
 
-    With `learn` it goes on learning, and `save` is a run folder that keeps the result. `columns` replaces entries of
+    With `learn` it goes on learning, and `save` is a run folder that keeps the result. `columns` amends entries of
     the file's `data` block. The rows answered and what was learned are also kept after Ctrl-C.
     """
     from qnet.experience.logs import Log
-    from qnet.experience.tables import TableWriter
+    from qnet.experience.tables import TableWriter, require_table_name
     from qnet.learners.learner import Diverged
 
     if save is not None and not learn:
         raise fault("usage", "there is nothing new to save without learning", help="add --learn")
     protect(out, data)
+    require_table_name(out)
     agent = open_run(folder).agent(run)
     if save is not None:
         RUN.require_free(Path(save), overwrite=overwrite)
-    changes: dict[str, Any] = dict(columns or {})
-    changes["signals"] = {**agent.network.columns.signals, **changes.get("signals", {})}
-    log, shown = Log(data, dataclasses.replace(agent.network.columns, **changes)), agent.shown(score)
-    log.chunks(agent.network)
-    if notify:
-        for note in log.notes:
-            notify(Diagnostic("data", note, severity="note"))
+    log, shown = Log(data, amended(agent.network.columns, columns or {})), agent.shown(score)
+    for note in log.findings(agent.network):
+        if notify:
+            notify(note)
     rows, stopped = 0, None
     with TableWriter(out, ["row" if "row" not in shown else "row number", *shown]) as table:
         try:

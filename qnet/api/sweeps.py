@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from qnet.api.files import Overrides
-from qnet.api.training import as_names, counts
+from qnet.api.training import as_names, counts, require_one_of
 from qnet.diagnostics import Diagnostic, QnetError, Source, fault
-from qnet.experience.tables import write_table
+from qnet.experience.tables import require_table_name, write_table
 from qnet.language.elaborate import load_source
 from qnet.runs.batches import Target, require_target
 from qnet.runs.bench import Bench, Job, Record, Setting, identity, run_here, run_on_cluster
@@ -54,12 +54,14 @@ def sweep(
     The grid's names are those of `set`, or `world`. `out` is the folder to write, or True for a new one under runs/.
     Runs that the folder already holds are not repeated; `resume` finds the last folder under runs/.
     """
+    require_one_of(resume=resume, overwrite=overwrite)
     require_target(target, here=not cluster)
     given = counts(steps=steps, runs=runs, seed=seed)
     steps, runs, seed, score = given.get("steps"), given["runs"], given["seed"], as_names(score or ())
     if isinstance(data, str) and data == "-":
         raise fault("usage", "standard input can be read only once, so a sweep needs a file")
     protect(table, file, world, data)
+    require_table_name(table or "-")
     source = file if isinstance(file, Source) else load_source(file)
     values = {name: _distinct(name, choices) for name, choices in grid.items()}
     size = math.prod(map(len, values.values()))

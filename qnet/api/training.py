@@ -44,8 +44,7 @@ def train(
     `resume`, carry on in that folder, or in `file` if it is one. `notify` gets the findings before training starts.
     With the `jax` target the runs go in batches, and `jobs` is the most runs in one.
     """
-    if resume and overwrite:
-        raise fault("usage", "resume and overwrite contradict each other")
+    require_one_of(resume=resume, overwrite=overwrite)
     require_target(target)
     asked = counts(steps=steps, runs=runs, seed=seed)
     if score:
@@ -104,6 +103,11 @@ def counts(**given: int | None) -> dict[str, Any]:
         if value is not None and not (least <= value <= most and value == int(value)):
             raise fault("usage", f"{name} must be a whole number from {least} to {most:,}, not {value}")
     return {name: int(value) for name, value in given.items() if value is not None}
+
+
+def require_one_of(*, resume: bool, overwrite: bool) -> None:
+    if resume and overwrite:
+        raise fault("usage", "resume and overwrite contradict each other")
 
 
 def as_names(score: str | Sequence[str]) -> tuple[str, ...]:

@@ -1,5 +1,7 @@
 """Commands that work on a file before any training."""
 
+import shlex
+import sys
 from collections import Counter
 from enum import StrEnum
 from pathlib import Path
@@ -117,11 +119,12 @@ def expand(
     world: options.World = None,
     set: options.Set = None,
     data: options.Data = None,
+    overwrite: options.Overwrite = False,
     json: options.Json = False,
 ) -> None:
     """Write out families, chains and random draws as single questions."""
     with reporting(json):
-        _deliver(qnet.expand(file, out, world=world, set=assignments(set), data=data), out, json)
+        _deliver(qnet.expand(file, out, world=world, set=assignments(set), data=data, overwrite=overwrite), out, json)
 
 
 def suggest(
@@ -144,6 +147,10 @@ def init(
     """Write a starter network for a log."""
     with reporting(json):
         _deliver(qnet.init(log, out, overwrite=overwrite), out, json)
+    if out:
+        say(f"this trains it: {shlex.join(['qnet', 'train', str(out), '--data', str(log)])}")
+    elif sys.stdout.isatty():
+        say("to keep this in a file, add -o NAME.qnet")
 
 
 def fmt(

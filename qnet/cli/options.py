@@ -52,7 +52,9 @@ Observation = Annotated[str | None, _of_log("--observation", "The observation sy
 Reward = Annotated[str | None, _of_log("--reward", "The reward that came with each row.")]
 Episode = Annotated[str | None, _of_log("--episode", "A column that changes when an episode begins.")]
 Probability = Annotated[str | None, _of_log("--probability", "The chance that the behaviour gave the action.")]
-Missing = Annotated[list[str] | None, _of_log("--missing", "A value that marks a missing cell. Repeatable.", "VALUE")]
+Missing = Annotated[
+    list[str] | None, _of_log("--missing", "A further value that marks a missing cell. Repeatable.", "VALUE")
+]
 
 
 def assignments(pairs: list[str] | None, flag: str = "--set") -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import signal
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -60,7 +61,7 @@ def count(number: int, noun: str) -> str:
 
 
 @contextmanager
-def reporting(as_json: bool = False) -> Iterator[None]:
+def reporting(as_json: bool) -> Iterator[None]:
     """Turn a fault of the input into its message and exit status."""
     try:
         yield
@@ -72,7 +73,18 @@ def reporting(as_json: bool = False) -> Iterator[None]:
 
 
 @contextmanager
-def progress_bar(label: str, unit: str) -> Iterator[Callable[[int, int | None], None]]:
+def working(label: str, unit: str, as_json: bool) -> Iterator[Callable[[int, int | None], None]]:
+    """A long job, with a progress bar. It winds up as after Ctrl-C when a scheduler or a service manager ends it."""
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with reporting(as_json), _progress_bar(label, unit) as progress:
+            yield progress
+    finally:
+        signal.signal(signal.SIGTERM, earlier)
+
+
+@contextmanager
+def _progress_bar(label: str, unit: str) -> Iterator[Callable[[int, int | None], None]]:
     """Yields a function of the work done and the total. The bar appears with its first call."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn

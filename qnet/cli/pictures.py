@@ -15,11 +15,14 @@ def report(
     folders: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders to show and compare.")],
     out: Annotated[Path, Option("--out", "-o", help="The page to write.")] = Path("report.html"),
     title: Annotated[str | None, Option("--title", help="The page's heading.")] = None,
+    json: options.Json = False,
 ) -> None:
     """Write one HTML page about a run, or comparing several."""
-    with reporting():
+    with reporting(json):
         qnet.report(folders, out, title=title)
     say(f"wrote {out}")
+    if json:
+        print_json({"out": str(out)})
 
 
 def explore(

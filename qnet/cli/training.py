@@ -10,9 +10,7 @@ from typer import Argument, BadParameter, Exit, Option
 import qnet
 from qnet.cli import options
 from qnet.cli.options import assignments, column_overrides
-from qnet.cli.output import INTERRUPTED, count, print_json, progress_bar, reporting, say, show, show_pressing
-
-_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".pq")
+from qnet.cli.output import INTERRUPTED, count, print_json, say, show, show_pressing, working
 
 
 def train(
@@ -44,7 +42,7 @@ def train(
     """Learn the answers in a world or from a log, and write a run folder."""
     columns = options.columns(signal, action, observation, reward, episode, probability, missing)
     try:
-        with reporting(json), progress_bar("training", "steps") as progress:
+        with working("training", "steps", json) as progress:
             run = qnet.train(
                 file,
                 steps=steps,
@@ -96,7 +94,7 @@ def predict(
     """Write a trained network's answers after each row of a log."""
     if json and out == "-":
         raise BadParameter("the answers and the JSON cannot share standard output; add -o", param_hint="--json")
-    with reporting(json), progress_bar("predicting", "rows") as progress:
+    with working("predicting", "rows", json) as progress:
         rows = qnet.predict(
             folder,
             data,
@@ -148,14 +146,16 @@ def sweep(
     missing: options.Missing = None,
 ) -> None:
     """Train every setting of a grid several times, and rank the settings."""
+    from qnet.experience.tables import TABLE_SUFFIXES
+
     columns = options.columns(signal, action, observation, reward, episode, probability, missing)
     if cluster:
         # Dask logs a traceback for each lost connection, which the sweep survives or reports itself.
         logging.disable(logging.ERROR)
-    if out and out.suffix.lower() in _TABLE_SUFFIXES and not table:
+    if out and out.suffix.lower() in TABLE_SUFFIXES and not table:
         out, table = out.with_suffix(".sweep"), out
     try:
-        with reporting(json), progress_bar("sweeping", "runs") as progress:
+        with working("sweeping", "runs", json) as progress:
             result = qnet.sweep(
                 file,
                 options.grid(grid),

@@ -1,6 +1,7 @@
 """Recorded experience: the rows of a table, as events."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnet.diagnostics import Diagnostic, QnetError, did_you_mean, fault
-from qnet.experience.cells import BAD, Markers, in_order, number, symbol
+from qnet.experience.cells import BAD, Markers, number, symbol
 from qnet.experience.chunk import ACTION, BOUNDARY, FIRST, OBSERVATION, PROBABILITY, REWARD, SIGNALS, Chunk
 from qnet.experience.sources import MOST_SYMBOLS, Field, open_table
 from qnet.graph.network import Columns, Network, Symbols
@@ -66,12 +67,22 @@ class Log:
     def symbols(self) -> Symbols:
         """The signals, and the actions and observations that occur. Standard input cannot tell the last two."""
         signals = tuple(self.columns.signals) or self._numeric_columns()
-        return Symbols(self._found("action"), self._found("observation"), signals)
+        found = {role: self._found(role) for role in ("action", "observation")}
+        for role, names in found.items():
+            spellings = Counter(name.casefold() for name in names)
+            if alike := [name for name in names if spellings[name.casefold()] > 1]:
+                self.notes.append(f"These {role}s differ only in letter case, and are kept apart: {_some(alike)}.")
+        return Symbols(found["action"], found["observation"], signals)
 
     @cached_property
     def fingerprint(self) -> str:
         """A digest of the contents, by which a resumed run knows its log. Empty for standard input."""
         return self._table.fingerprint()
+
+    def findings(self, network: Network) -> list[Diagnostic]:
+        """Match the columns to the network, which may raise, and tell all that was assumed."""
+        self.chunks(network)
+        return [Diagnostic("data", note, severity="note") for note in dict.fromkeys(self.notes)]
 
     def chunks(self, network: Network, start_row: int = 0) -> Iterator[Chunk]:
         """One event per row from `start_row` (counted from 0) on, with the codes and signal order of `network.symbols`.
@@ -135,15 +146,14 @@ class Log:
     def _found(self, role: str) -> tuple[str, ...]:
         if role not in self._roles:
             return ()
-        texts = self._table.distinct(self._roles[role], MOST_SYMBOLS + 1)
-        if len(texts) > MOST_SYMBOLS:
+        if len(self._table.distinct(self._roles[role], MOST_SYMBOLS + 1)) > MOST_SYMBOLS:
             raise fault(
                 "limit",
                 f"column `{getattr(self.columns, role)}` has more than the limit of {MOST_SYMBOLS:,} different {role}s",
                 file=self.name,
                 help=f"{role}s are symbols; read a column of measurements as a signal",
             )
-        return in_order(symbol(text) for text in texts if text not in self._table.markers)
+        return self._table.symbols(self._roles[role])
 
     def _role_fields(self, symbols: Symbols) -> dict[str, Field]:
         fields = {role: Field(column, "key" if role == "episode" else "number") for role, column in self._roles.items()}
@@ -230,7 +240,7 @@ class Log:
                 return did_you_mean(text, known) or f"the network knows {_some(list(known))}"
             if number(text) is not None and re.search("[.,]", text):
                 return "its mark could be a decimal or a thousands separator; use one decimal mark throughout"
-            return f'if it marks a missing value, declare it: `data {{ missing "{text}" }}`'
+            return f'if it marks a missing value, give --missing, or list it in the `data` block: `missing "{text}"`'
 
         return self._at(row, field, "is not one of the network's symbols" if field.code else "is not a number", help)
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnet.diagnostics import QnetError, fault
-from qnet.experience.cells import BAD, Markers, decimal_mark, number
+from qnet.experience.cells import BAD, Markers, decimal_mark, in_order, number, symbol
 from qnet.experience.layout import (
     ALIGNED,
     MOST_COLUMNS,
@@ -67,6 +67,10 @@ class Table(ABC):
 
     @abstractmethod
     def fingerprint(self) -> str: ...
+
+    def symbols(self, column: int) -> tuple[str, ...]:
+        """The actions or observations that a column holds, up to just past the limit."""
+        return in_order(symbol(text) for text in self.distinct(column, MOST_SYMBOLS + 1) if text not in self.markers)
 
     def is_numeric(self, column: int) -> bool:
         cells = [cell for cell in self.sample(column) if cell not in self.markers]

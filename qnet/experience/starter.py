@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnet.diagnostics import fault
-from qnet.experience.cells import BAD, Markers, symbol
+from qnet.experience.cells import BAD, Markers
 from qnet.experience.sources import Field, Table, open_table
 from qnet.language.syntax import quoted, spelled
 
@@ -21,6 +21,7 @@ _CLOCK = re.compile(r".*(time|stamp|date).*|t|ts|m?s|secs?|seconds|(row|frame|st
 _SENTINELS = (-99999, -9999, -999.9, -999, -200, -99.9, -99)
 
 _MOST_ACTIONS, _MOST_SIGNALS = 32, 500
+_MOST_GAP_WORDS = 5
 _SHORTEST_EPISODE = 5
 _TIME_SCALES = (4, 16, 64)
 _SURVEYED_CELLS = 1 << 22
@@ -49,7 +50,7 @@ def starter_source(path: str | Path) -> str:
     table = open_table(path, Markers())
     if table.rows is None:
         raise fault("usage", "a starter file needs a log that can be read twice, so give it a file")
-    profiles, surveyed = _survey(table)
+    profiles, surveyed, words = _survey(table)
     roles = _roles(table, profiles)
     rest = [profile for profile in profiles if profile.name not in (role.name for role in roles.values())]
     missing = sorted({marker for profile in rest for marker in _SENTINELS if _marks_gaps(profile, marker)})
@@ -70,12 +71,18 @@ def starter_source(path: str | Path) -> str:
     longest = min(table.rows / 50, surveyed / episodes / 8)
     scales = [scale for scale in _TIME_SCALES if scale <= longest] or [1, 2][: 1 + (longest >= 2)]
     settings = [f"{role} {quoted(profile.name)}" for role, profile in roles.items()]
-    settings += [f"missing {marker}" for marker in missing]
+    if markers := [*map(str, missing), *map(quoted, words)]:
+        settings.append(f"missing {', '.join(markers)}")
+    symbols = {role: table.symbols(roles[role].column) for role in ("action", "observation") if role in roles}
 
     lines = _comment(f"Forecasts for {Path(path).name}, which has {table.rows:,} rows.")
     for reason, names in left_out.items():
         lines += _comment(f"Left out ({reason}): {', '.join(names[:20])}{' and more' if names[20:] else ''}")
-    lines += ["", *_declarations(signals)]
+    choices = [profile.name for profile in rest if not profile.numeric and _is_choice(profile)]
+    if choices and "action" not in roles:
+        lines += _comment(f"If a column holds the actions, name it in the `data` block: action {quoted(choices[0])}")
+    lines += ["", *_declarations(signals, symbols.get("observation", ()))]
+    lines += [f"{role}s {', '.join(map(spelled, names))}" for role, names in symbols.items()]
     if settings:
         lines += [
             "",
@@ -93,29 +100,46 @@ def starter_source(path: str | Path) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _survey(table: Table) -> tuple[list[_Profile], int]:
+def _survey(table: Table) -> tuple[list[_Profile], int, list[str]]:
+    """The columns, the number of rows studied, and the words such as ERR that stand in the place of readings."""
     columns = [column for column, name in enumerate(table.names) if name]
-    numeric = [table.is_numeric(column) for column in columns]
+    fields = [Field(column, "number" if table.is_numeric(column) else "key") for column in columns]
+    cells, words = _first_cells(table, fields), list[str]()
+    while len(words) < _MOST_GAP_WORDS and (unread := cells == BAD).any():
+        row, position = divmod(int(unread.argmax()), len(fields))
+        word = table.locate(row, columns[position])[1].strip()
+        # A mangled number, or a header in the middle of the log, is for the user to see.
+        if re.search(r"\d", word.replace("/0!", "")) or word in table.names or not word.isprintable():
+            break
+        words.append(word)
+        table.markers = Markers(words)
+        cells = _first_cells(table, fields)
+    profiles = [
+        _Profile(column, table.names[column], kind == "number", values[np.isfinite(values) & (values != BAD)])
+        for (column, kind, _), values in zip(fields, cells.T)
+    ]
+    return profiles, len(cells), words
+
+
+def _first_cells(table: Table, fields: list[Field]) -> NDArray[np.float64]:
     blocks, size = [], 0
-    for block in table.blocks(
-        [Field(column, "number" if is_number else "key") for column, is_number in zip(columns, numeric)]
-    ):
+    for block in table.blocks(fields):
         blocks.append(block)
         if (size := size + block.size) > _SURVEYED_CELLS:
             break
-    cells = np.concatenate(blocks).T
-    return [
-        _Profile(column, table.names[column], is_number, values[np.isfinite(values) & (values != BAD)])
-        for column, is_number, values in zip(columns, numeric, cells)
-    ], cells.shape[1]
+    return np.concatenate(blocks)
+
+
+def _is_choice(profile: _Profile) -> bool:
+    """Whether a column goes back and forth between a few values."""
+    return 2 <= len(np.unique(profile.cells)) <= min(_MOST_ACTIONS, len(profile.steps))
 
 
 def _roles(table: Table, profiles: list[_Profile]) -> dict[str, _Profile]:
     def symbolic(profile: _Profile) -> bool:
         if len(np.unique(profile.cells)) > _MOST_ACTIONS or (profile.numeric and (profile.cells % 1).any()):
             return False
-        texts = table.distinct(profile.column, 4 * _MOST_ACTIONS)
-        return 2 <= len({symbol(text) for text in texts if text not in table.markers}) <= _MOST_ACTIONS
+        return 2 <= len(table.symbols(profile.column)) <= _MOST_ACTIONS
 
     def episodic(profile: _Profile) -> bool:
         episodes = len(profile.steps) + 1
@@ -166,8 +190,8 @@ def _counts(profile: _Profile) -> bool:
     return profile.called(_CLOCK) or (almost_always and (evenly or every_row))
 
 
-def _declarations(columns: list[str]) -> list[str]:
-    taken = {"soon", "x", "steps"}
+def _declarations(columns: list[str], observations: tuple[str, ...]) -> list[str]:
+    taken = {"soon", "x", "steps", *observations}
     lines = [""]
     for column in columns:
         name = re.sub(r"\W+", "_", column).strip("_")

@@ -19,9 +19,17 @@ from qnet.experience.cells import number
 from qnet.files import replacing
 
 _PARQUET = (".parquet", ".pq")
+TABLE_SUFFIXES = (".csv", ".tsv", *_PARQUET)
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _CELLS_AT_ONCE = 1 << 17
 _ROW_GROUP_CELLS = 1 << 21
+
+
+def require_table_name(path: str | Path) -> None:
+    """Refuse a name that promises another format, as that of a network or of its weights does."""
+    if Path(path).suffix.lower() not in (*TABLE_SUFFIXES, ".txt", ""):
+        help = "end the name in .csv, .tsv or .parquet"
+        raise fault("format", "a table cannot be written in this format", file=path, help=help)
 
 
 class TableWriter:

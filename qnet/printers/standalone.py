@@ -35,6 +35,7 @@ def module_source(program: Program, network: Network, target: str) -> str:
         actions=repr(network.symbols.actions),
         observations=repr(network.symbols.observations),
         signals=repr(network.symbols.signals),
+        names_checksum=network.names_checksum,
         modes=len(network.behaviour.act),
         step_sizes=entries("setting"),
         tables=entries("table"),

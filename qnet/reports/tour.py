@@ -51,7 +51,8 @@ class Tour:
             raise fault("no-world", "this run was not trained in a finite world", file=run.folder, help=advice)
         self.world = network.world
         agent = run.agent(number)
-        self.shown = agent.shown(score)
+        # The outputs are what the file is for, and the many questions of the state would push them off the screen.
+        self.shown = dict(sorted(agent.shown(score).items(), key=lambda item: item[1] < agent.network.state_size))
         """The positions of the questions to list, by name."""
         try:
             truth = exact_answers(network)

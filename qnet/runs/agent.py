@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qnet.diagnostics import did_you_mean, fault
-from qnet.experience.cells import Markers
+from qnet.experience.cells import Markers, number
 from qnet.experience.chunk import ACTION, BOUNDARY, FIRST, OBSERVATION, PROBABILITY, TERMINAL, WITHIN, Chunk
 from qnet.graph.network import Network
 from qnet.runs.folder import Arrays, nested, within, write_arrays
 from qnet.runs.scores import Table, declared_questions, scored_questions
 from qnet.runs.setup import Data, Setup
-from qnet.runs.stored import BEHAVIOUR, RUN, TRIAL, describe, learner_state, store, weights_path
+from qnet.runs.stored import BEHAVIOUR, RUN, TRIAL, describe, label, learner_state, store, weights_path
 
 if TYPE_CHECKING:
     import networkx
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from qnet.learners.learner import Learner
 
 Symbol = str | int | float | None
-Signals = Mapping[str, float | None] | ArrayLike | None
+Signals = Mapping[str, float | str | None] | ArrayLike | None
 
 _UNDER_WAY, _BEHAVIOUR = f"{TRIAL}.under_way", f"{TRIAL}.{BEHAVIOUR}"
 _DECLARED_PROBABILITY = -1.0
@@ -78,7 +78,8 @@ class Agent:
         # As in training, a log's actions count once each where every condition names one action.
         unweighted = network.columns.action is not None and "behaviour" not in network.spans
         self._probability = 1.0 if unweighted else _DECLARED_PROBABILITY
-        self._missing = np.array(Markers(network.columns.missing).numbers, np.float32).tolist()
+        self._markers = Markers(network.columns.missing)
+        self._missing = np.array(self._markers.numbers, np.float32).tolist()
         self._under_way = False
         self._event = Chunk.blank(1).codes
 
@@ -206,7 +207,7 @@ class Agent:
 
     def state(self) -> Arrays:
         behaviour = nested(_BEHAVIOUR, self._behaviour.state()) if self._behaviour else {}
-        return {**self.learner.state(), **behaviour, _UNDER_WAY: np.array(self._under_way)}
+        return {**self.learner.state(), **label(self.network), **behaviour, _UNDER_WAY: np.array(self._under_way)}
 
     def restore(self, state: Arrays) -> None:
         """A saved agent carries on in its episode; one that comes from training begins a new one."""
@@ -245,8 +246,8 @@ class Agent:
                 signals = [self._reading(signals, name) for name in self.signals]
         try:
             readings = np.array(signals, np.float32, ndmin=1)
-        except (TypeError, ValueError) as error:
-            raise fault("bad-step", f"signals must be numbers, or None where missing: {error}") from None
+        except (TypeError, ValueError):
+            readings = np.array([self._read(cell) for cell in np.array(signals, object, ndmin=1)], np.float32)
         if signals is None or readings.shape != (len(self.signals),):
             given = "none" if signals is None else f"shape {readings.shape}"
             raise fault("bad-step", f"a step needs {len(self.signals)} signals, but got {given}", help=self._order())
@@ -254,6 +255,14 @@ class Agent:
             readings[readings == marker] = np.nan
         readings[np.isinf(readings)] = np.nan
         return readings
+
+    def _read(self, cell: Any) -> float | None:
+        """A reading that is given as a log would spell it."""
+        if cell is None or (text := str(cell)) in self._markers:
+            return None
+        if (value := number(text, ".")) is None:
+            raise fault("bad-step", f"signals must be numbers, or None where missing, and one is {cell!r}")
+        return value
 
     def _reading(self, signals: Any, name: str) -> Any:
         for key in (name, self.network.columns.signals.get(name, name)):

@@ -52,7 +52,8 @@ class Format(NamedTuple):
         path = self.manifest(folder)
         if not path.is_file():
             reason = f"it has no {path.name}" if folder.is_dir() else "there is no folder of this name"
-            raise fault("run-folder", f"this is not a qnet {self.kind} folder: {reason}", file=folder)
+            advice = "give a folder that `qnet train` wrote, such as runs/NAME-1" if self.kind == "run" else ""
+            raise fault("run-folder", f"this is not a qnet {self.kind} folder: {reason}", file=folder, help=advice)
         manifest = _read_json(path)
         if not isinstance(manifest, dict) or manifest.get("format") != f"qnet-{self.kind}":
             raise fault("run-folder", "this file was not written by qnet", file=path)

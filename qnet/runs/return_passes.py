@@ -10,8 +10,8 @@ from qnet.runs.return_terms import NEGLIGIBLE, Nodes
 Floats = NDArray[np.float64]
 
 # Rows of the sums in a bin. The first three are weighted squared errors.
-LEARNED, MEAN, STAYS, WEIGHT, SQUARED_WEIGHT, COUNTED, CENSORED = range(7)
-SUMS = 7
+LEARNED, MEAN, STAYS, WEIGHT, COUNTED, CENSORED = range(6)
+SUMS = 6
 
 MOST_MISSING = 0.25
 """The share of a discounted return that may fall on missing values, which are then stepped over."""
@@ -156,7 +156,6 @@ def score_rows(
             sums[MEAN, q] += weight * (mean - value) ** 2
             sums[STAYS, q] += weight * (stays - value) ** 2
             sums[WEIGHT, q] += weight
-            sums[SQUARED_WEIGHT, q] += weight * weight
             sums[COUNTED, q] += 1
             when = slot + min(delays[t, q], ring - 1)
             when -= ring if when >= ring else 0

@@ -11,7 +11,7 @@ from qnet.experience.chunk import BOUNDARY, PROBABILITY, Chunk
 from qnet.experience.probabilities import EstimatedBehaviour, probability_origin
 from qnet.graph.network import Network
 from qnet.runs import return_passes as passes
-from qnet.runs.return_passes import CENSORED, COUNTED, LEARNED, MEAN, SQUARED_WEIGHT, STAYS, SUMS, WEIGHT, Floats
+from qnet.runs.return_passes import CENSORED, COUNTED, LEARNED, MEAN, STAYS, SUMS, WEIGHT, Floats
 from qnet.runs.return_terms import ReturnTerms
 
 _BINS = 256
@@ -34,7 +34,6 @@ class Errors(NamedTuple):
 class ReturnScores:
     """A `tail` is a share of the rows, counted back from the end, to the nearest bin: 0.1 is the last tenth."""
 
-    names: tuple[str, ...]
     steps: NDArray[np.int64]
     """[bin]: the number of rows up to the end of each bin. There are 129 to 256 bins, or one per row."""
     sums: Floats
@@ -57,16 +56,6 @@ class ReturnScores:
     def curve(self) -> Errors:
         """Pooled errors as arrays [bin], to plot against `steps`."""
         return Errors(*_pool(_mean_squares(self.sums)).T)
-
-    def samples(self, tail: float = 0.1) -> Floats:
-        """[question]: how many equally weighted returns its errors are worth."""
-        total = self._total(tail)
-        return total[WEIGHT] ** 2 / np.maximum(total[SQUARED_WEIGHT], 1e-300)
-
-    def censored(self, tail: float = 0.1) -> Floats:
-        """[question]: the share of its returns that were left out because the data ended or was missing."""
-        total = self._total(tail)
-        return total[CENSORED] / np.maximum(total[CENSORED] + total[COUNTED], 1)
 
     def counts(self, tail: float = 0.1) -> NDArray[np.int64]:
         """[2, question]: how many of its returns were scored, and how many were left out."""
@@ -99,7 +88,6 @@ class ReturnScorer:
 
     def __init__(self, network: Network, scored: Sequence[int] | NDArray[np.int64]) -> None:
         scored = [int(position) for position in scored]
-        self.names = tuple(network.questions[position].name for position in scored)
         self._terms = terms = ReturnTerms(network, scored)
         # Learning needs no probabilities for such conditions, but without them short returns would count too often.
         matched = network.world is None and probability_origin(network) == "matched"
@@ -107,7 +95,7 @@ class ReturnScorer:
 
         # What one row costs in memory, counted in nodes.
         size = max(len(terms.nodes.base), terms.count // 3, len(network.symbols.signals) // 8, 1)
-        questions = len(scored)
+        self._questions = questions = len(scored)
         affordable = min(max(_LOOKAHEAD_CELLS // size, _LEAST_LOOKAHEAD), _MOST_LOOKAHEAD)
         lookahead = min(int(terms.nodes.horizon.max(initial=1)) * 3 // 2 + 1, affordable)
         self._block = max(min(max(_BLOCK_CELLS // size, 4 * lookahead), _MOST_BLOCK_ROWS, affordable), lookahead, 16)
@@ -152,7 +140,7 @@ class ReturnScorer:
         rows, width, recent = int(tally["rows"]), int(tally["width"]), tally["recent"]
         steps = np.arange(width, rows + width, width).clip(max=rows)
         recent_steps = np.arange(rows - len(recent), rows)
-        return ReturnScores(self.names, steps, tally["bins"][: len(steps)], recent_steps, recent[:, 0], recent[:, 1])
+        return ReturnScores(steps, tally["bins"][: len(steps)], recent_steps, recent[:, 0], recent[:, 1])
 
     def state(self) -> dict[str, NDArray[Any]]:
         held = {"codes": self._events.codes, "values": self._events.values, "answers": self._answers}
@@ -179,7 +167,7 @@ class ReturnScorer:
         passes.still_forecasts(nodes, still_terms[:rows], tally["still"], still[:rows])
         passes.still_forecasts(nodes, still_terms[rows:], tally["still"].copy(), still[rows:])
 
-        shape = rows, len(self.names)
+        shape = rows, self._questions
         returns, weights, delays = np.empty(shape), np.empty(shape), np.empty(shape, np.int32)
         passes.find_returns(nodes, terms, boundary, probability, still, returns, weights, delays)
 
@@ -191,5 +179,5 @@ class ReturnScorer:
         passes.score_rows(start, boundary, answers, still, nodes.scored, returns, weights, delays, *totals)
         tally["rows"] += rows
         last = slice(max(0, rows - self._excerpt), rows)
-        recent = np.stack([answers[last, : len(self.names)], returns[last]], axis=1)
+        recent = np.stack([answers[last, : self._questions], returns[last]], axis=1)
         tally["recent"] = np.concatenate([tally["recent"], recent])[-self._excerpt :]

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 from qnet.analysis.checks import check_network
 from qnet.diagnostics import Diagnostic, QnetError, Source, fault
 from qnet.graph.network import Columns, Network, Symbols
-from qnet.language.elaborate import elaborate, load_source
-from qnet.runs.stored import elaborate_with_signals, reopen
+from qnet.language.elaborate import load_source
+from qnet.runs.stored import elaborate_with_columns, reopen
 from qnet.worlds.world import World
 
 if TYPE_CHECKING:
@@ -39,12 +39,8 @@ class Setup:
 
     @cached_property
     def findings(self) -> tuple[Diagnostic, ...]:
-        found = [*check_network(self.network, deep=self.deep)]
-        if self.log:
-            # Matches the log's columns to the network, and adds a note on how conditions are weighted.
-            self.log.chunks(self.network)
-            found += [Diagnostic("data", note, severity="note") for note in self.log.notes]
-        return tuple(dict.fromkeys(found))
+        found = check_network(self.network, deep=self.deep)
+        return tuple(dict.fromkeys([*found, *(self.log.findings(self.network) if self.log else ())]))
 
     def reading(self, data: Data) -> "Setup":
         """The same network on a log, whose symbols must be among the network's."""
@@ -93,8 +89,8 @@ def prepare(
 
         gym = world.removeprefix(GYM)
         symbols = Environment(gym, 0).symbols
-        return Setup(elaborate(source, overrides=overrides, supply=lambda _: symbols), overrides, gym=gym)
-    return Setup(elaborate(source, world=world, overrides=overrides), overrides)
+        return Setup(elaborate_with_columns(source, None, overrides, lambda _: symbols), overrides, gym=gym)
+    return Setup(elaborate_with_columns(source, world, overrides), overrides)
 
 
 def _prepare_with_log(source: Source, overrides: Mapping[str, Any], data: Data) -> Setup:
@@ -106,4 +102,4 @@ def _prepare_with_log(source: Source, overrides: Mapping[str, Any], data: Data) 
         opened.append(Log(data, columns))
         return opened[-1].symbols
 
-    return Setup(elaborate_with_signals(source, None, overrides, supply), overrides, data, opened[-1])
+    return Setup(elaborate_with_columns(source, None, overrides, supply), overrides, data, opened[-1])

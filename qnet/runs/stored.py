@@ -38,6 +38,11 @@ def learner_state(state: Arrays) -> dict[str, Any]:
     return {name: array for name, array in state.items() if not name.startswith(f"{TRIAL}.")}
 
 
+def label(network: Network) -> Arrays:
+    """What a standalone module compares, to refuse weights of the same shape whose rows mean something else."""
+    return {f"{TRIAL}.names": np.array(network.names_checksum)}
+
+
 def world_digest(world: World) -> str:
     return _tables_digest(_tables(world))
 
@@ -75,24 +80,31 @@ def store(folder: Path, network: Network, overrides: Mapping[str, Any], **more: 
     RUN.write(folder, about | more | {"world": world})
 
 
-def elaborate_with_signals(
+def amended(columns: Columns, entries: Mapping[str, Any]) -> Columns:
+    """Entries of a `data` block, laid over `columns`. Signals and markers of missing values join those that it has."""
+    signals, missing = {**columns.signals, **entries.get("signals", {})}, entries.get("missing", ())
+    missing = (*columns.missing, *(missing if isinstance(missing, list | tuple) else [missing]))
+    return dataclasses.replace(columns, **{**entries, "signals": signals, "missing": missing})
+
+
+def elaborate_with_columns(
     source: Source, world: Any, overrides: Mapping[str, Any], supply: Callable[[Columns], Symbols] | None = None
 ) -> Network:
-    """Like `elaborate`, where the override `data.signals` may map further signals to their columns."""
+    """Like `elaborate`, where a mapping for `data.signals` and a list for `data.missing` add to the file's own."""
     overrides = dict(overrides)
-    signals = overrides.pop("data.signals") if isinstance(overrides.get("data.signals"), Mapping) else {}
-
-    def widened(columns: Columns) -> Columns:
-        return dataclasses.replace(columns, signals={**columns.signals, **signals})
-
+    added = {
+        name: overrides.pop(f"data.{name}")
+        for name, kinds in (("signals", Mapping), ("missing", list | tuple))
+        if isinstance(overrides.get(f"data.{name}"), kinds)
+    }
     network = elaborate(
-        source, world=world, overrides=overrides, supply=(lambda columns: supply(widened(columns))) if supply else None
+        source, world=world, overrides=overrides, supply=supply and (lambda columns: supply(amended(columns, added)))
     )
-    for name in signals:
+    for name in added.get("signals", ()):
         if name not in network.symbols.signals:
             advice = did_you_mean(name, network.symbols.signals) or "add it to the file's `signals` line"
             raise fault("unknown-name", f"the file declares no signal `{name}`", file=source.name, help=advice)
-    return dataclasses.replace(network, columns=widened(network.columns))
+    return dataclasses.replace(network, columns=amended(network.columns, added))
 
 
 def reopen(folder: Path) -> tuple[Network, dict[str, Any]]:
@@ -108,7 +120,7 @@ def reopen(folder: Path) -> tuple[Network, dict[str, Any]]:
         symbols = Symbols(**{kind: tuple(names) for kind, names in saved["symbols"].items()})
         answers, learn = AnswerSettings(**saved["answers"]), LearnSettings(**saved["learn"])
         world = manifest["world"] and _world(folder, manifest["world"], saved["world_digest"])
-    network = elaborate_with_signals(source, world, overrides, None if world else lambda _: symbols)
+    network = elaborate_with_columns(source, world, overrides, None if world else lambda _: symbols)
     return dataclasses.replace(network, answers=answers, learn=learn), manifest
 
 

@@ -17,7 +17,7 @@ from qnet.graph.network import Network
 from qnet.runs.exact import ExactScorer, StepSampler
 from qnet.runs.folder import Arrays, nested, within
 from qnet.runs.scores import COUNTS, Scores
-from qnet.runs.stored import BEHAVIOUR, TRIAL, learner_state
+from qnet.runs.stored import BEHAVIOUR, TRIAL, label, learner_state
 
 # A chunk is short enough for Ctrl-C and the progress bar to respond, and small enough to stay near the processor.
 _CHUNK_SECONDS, _CHUNK_CELLS, _MOST_ROWS = 0.1, 1 << 20, 1 << 17
@@ -82,7 +82,7 @@ class Trial(ABC):
         return self._room(rows) if rows > 0 else 0
 
     def state(self) -> Arrays:
-        state = dict(self._learner.state())
+        state = {**self._learner.state(), **label(self._network)}
         for name, part in self._parts.items():
             state |= nested(f"{TRIAL}.{name}", part.state())
         return state

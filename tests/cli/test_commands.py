@@ -1,9 +1,11 @@
 import csv
 import importlib.util
 import io
+import os
 import subprocess
 import sys
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -67,6 +69,7 @@ def test_a_fault_is_status_1_with_json(name):
         "train ring.qnet --resume --overwrite",
         "compile ring.qnet --target fortran",
         "sweep ring.qnet --grid depth",
+        "sweep ring.qnet --grid depth=3 --resume --overwrite",
         "predict run --data log.csv --save other",
     ],
 )
@@ -104,10 +107,10 @@ def test_train_and_then_the_commands_that_take_its_folder():
 
 
 def test_train_prints_a_table_and_keeps_messages_off_standard_output():
-    result = command("train", "ring.qnet", "--steps", 500, "--runs", 2, "--set", "depth=1")
-    assert "median" in result.stdout and "sees[[next]]" in result.stdout
+    result = command("train", "ring.qnet", "--steps", 500, "--runs", 2, "--world", "ring(9)")
+    assert "median" in result.stdout and "sees[[" in result.stdout
     assert "warning[insufficient]" in result.stderr and "warning" not in result.stdout
-    assert command_json("train", "ring.qnet", "--set", "depth=1", "--resume")["out"] == str(Path("runs/ring-1"))
+    assert command_json("train", "ring.qnet", "--world", "ring(9)", "--resume")["out"] == str(Path("runs/ring-1"))
 
 
 def test_divergence_is_status_1():
@@ -117,7 +120,7 @@ def test_divergence_is_status_1():
 
 
 def test_flags_name_the_columns_of_a_log():
-    write(Path("bare.qnet"), "output question next[s in signals, a in actions] { when a; target s }")
+    write(Path("bare.qnet"), "output question next[s in signals, a in actions] { when a; target s }\nlearn td")
     flags = ["--action", "Move", "--episode", "Trip", "--missing", "-200", "--signal", "w=Wave", "--signal", "Drift"]
     result = command_json("train", "bare.qnet", "--data", "log.csv", *flags)
     assert set(result["errors"]) == {"next[w, down]", "next[w, up]", "next[Drift, down]", "next[Drift, up]"}
@@ -132,6 +135,53 @@ def test_from_init_to_predictions():
     assert command_json("predict", "run", "--data", "log.csv", "-o", "out.parquet")["rows"] == 600
     assert Path("out.parquet").read_bytes().startswith(b"PAR1")
     assert "would overwrite" in command("predict", "run", "--data", "log.csv", "-o", "log.csv", status=1).stderr
+
+
+def test_a_missing_flag_adds_to_the_markers_of_the_file():
+    write(Path("marked.qnet"), SENSORS.replace('"Trip"', '"Trip"; missing -999'))
+    for name, gaps in (("blank.csv", ["", ""]), ("marked.csv", ["-999", "ERR"])):
+        columns = sensor_columns(600)
+        columns["Wave"] = columns["Wave"].astype(str)
+        columns["Wave"][[100, 580]] = gaps
+        write(Path(name), csv_text(columns))
+    blank = command_json("train", "marked.qnet", "--data", "blank.csv", "--out", "run")
+    marked = command_json("train", "marked.qnet", "--data", "marked.csv", "--missing", "ERR")
+    assert marked["rmse"] == blank["rmse"]
+    expected = command("predict", "run", "--data", "blank.csv").stdout
+    assert command("predict", "run", "--data", "marked.csv", "--missing", "ERR").stdout == expected
+    assert command("predict", marked["out"], "--data", "marked.csv").stdout == expected
+
+
+def test_a_slip_in_the_name_of_an_output_loses_no_network_or_weights():
+    command("train", "sensors.qnet", "--data", "log.csv", "--out", "run")
+    command("predict", "run", "--data", "log.csv", "-o", "run/weights-0.npz", status=1)
+    command("sweep", "ring.qnet", "--grid", "depth=3", "--table", "loop.qnet", status=1)
+    for name in ("compile", "expand"):
+        command(name, "ring.qnet", "-o", "loop.qnet", status=1)
+    assert Path("loop.qnet").read_text() == LOOP and qnet.load("run").learner.events == 600
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs pipes and links with names")
+def test_an_output_goes_through_a_pipe_or_a_link_and_replaces_neither():
+    os.mkfifo("pipe")
+    os.symlink("kept.py", "link.py")
+    with ThreadPoolExecutor() as pool:
+        received = pool.submit(Path("pipe").read_bytes)
+        for out in ("pipe", "link.py"):
+            command("compile", "ring.qnet", "-o", out)
+    assert received.result() == Path("kept.py").read_bytes()
+    assert Path("pipe").is_fifo() and Path("link.py").is_symlink()
+
+
+def test_a_module_refuses_weights_whose_actions_are_in_another_order():
+    command("train", "sensors.qnet", "--data", "log.csv", "--out", "run")
+    fitting, swapped = {}, {}
+    exec(qnet.compile(qnet.Source("a", "actions down, up\n" + SENSORS)), fitting)
+    exec(qnet.compile(qnet.Source("b", "actions up, down\n" + SENSORS)), swapped)
+    fitting["save"](fitting["load"]("run/weights-0.npz"), "again.npz")
+    for weights in ("run/weights-0.npz", "again.npz"):
+        with pytest.raises(ValueError, match="another order"):
+            swapped["load"](weights)
 
 
 def test_predict_frozen_and_learning():

@@ -173,6 +173,17 @@ def test_another_log_is_mapped_by_name(saved):
         list(Log(saved("act,x\nleft,1\nrihgt,2\n"), network.columns).chunks(network))
 
 
+def test_the_declared_order_of_actions_holds():
+    data = {"x": [1, 2], "act": ["left", "right"]}
+    assert open_log(data, "actions right, left\n" + LEFT)[1].symbols.actions == ("right", "left")
+    assert events(data, "actions right, left\n" + LEFT).codes[1, ACTION] == 1
+
+
+def test_symbols_that_differ_only_in_case_are_pointed_out():
+    log, network = open_log({"x": [1, 2, 3], "act": ["left", "right", "LEFT"]}, LEFT)
+    assert "`LEFT`, `left`" in log.findings(network)[0].message
+
+
 def habitual(rows):
     """Repeats its last action nine times in ten."""
     switches = np.random.default_rng(0).random(rows) < 0.1

@@ -52,6 +52,17 @@ def test_columns_are_sorted_by_what_they_hold(tmp_path):
     assert {question.discount.value for question in network.questions} == {1 - 1 / 4, 1 - 1 / 16}
 
 
+def test_words_in_the_place_of_readings_are_declared_missing_and_mangled_numbers_are_not(tmp_path):
+    level = np.random.default_rng(0).normal(size=900).round(2).tolist()
+    level[400], level[500], level[600] = "ERR", "#DIV/0!", -999
+    write_table(tmp_path / "log.csv", {"level": level, "Heater": ["on", "off", "off"] * 300})
+    assert started(tmp_path / "log.csv").columns.missing == (-999, "ERR", "#DIV/0!")
+    assert 'block: action "Heater"' in starter_source(tmp_path / "log.csv")
+    write_table(tmp_path / "log.csv", {"level": [*level, "1..5"]})
+    with pytest.raises(QnetError, match="row 901"):
+        started(tmp_path / "log.csv")
+
+
 def test_names_alone_do_not_make_actions_or_episodes(tmp_path):
     random = np.random.default_rng(0)
     write_table(tmp_path / "log.csv", {"command": random.normal(size=99), "run": random.integers(0, 2, 99)})
@@ -62,6 +73,7 @@ def test_names_alone_do_not_make_actions_or_episodes(tmp_path):
 def test_a_log_of_symbols(tmp_path):
     write_table(tmp_path / "log.csv", {"action": ["a", "b", "b"] * 100, "observation": ["on", "off"] * 150})
     assert [question.name for question in started(tmp_path / "log.csv").questions] == ["soon[off, 4]", "soon[on, 4]"]
+    assert "actions a, b\nobservations off, on\n" in starter_source(tmp_path / "log.csv")
 
 
 def test_a_log_with_nothing_to_predict(tmp_path):

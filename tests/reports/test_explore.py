@@ -77,7 +77,7 @@ def test_a_noisy_world_follows_the_seed(tmp_path):
 
 
 def test_a_network_without_exact_answers(tmp_path):
-    text = MAZE + "output question square { target blocked[[turn]] * blocked[[forward]] }"
+    text = MAZE + "output question square { target blocked[[turn]] * blocked[[forward]] }\nlearn td"
     run = qnet.train(qnet.Source("square.qnet", text), steps=500, out=tmp_path / "run")
     assert run.against == "returns"
     printed = command("explore", run.folder, "--wander", 2, "-o", tmp_path / "strip.png").stdout

@@ -104,7 +104,7 @@ def test_a_log_beside_a_world_in_a_browser(runs, visit):
 
 
 def test_names_stay_text_in_a_browser(visit):
-    run = qnet.train(qnet.Source(f"{ATTACK}.qnet", HOSTILE), steps=300)
+    run = qnet.train(qnet.Source(f"{ATTACK}.qnet", HOSTILE), set={"learn.rule": "td"}, steps=300)
     page = visit([run, run], title=f"</title>{ATTACK}")
     assert page.locator("img, script").count() == 0
     assert page.inner_text("h1") == f"</title>{ATTACK}" and ATTACK in page.inner_text(".worst")

@@ -40,7 +40,7 @@ def test_earlier_answers_stay_as_they_were():
 
 
 def test_a_number_is_a_name_where_the_names_are_numbers():
-    text = 'actions "1", "2", "5"\nobservations a, b\nquestion q[x in actions] { when x; target a }'
+    text = 'actions "1", "2", "5"\nobservations a, b\nquestion q[x in actions] { when x; target a }\nlearn td'
     one, other = (qnet.load(qnet.Source("f", text)) for _ in range(2))
     one.start("a"), other.start("a")
     assert one.step(1, "b") == other.step("1", "b")
@@ -85,6 +85,16 @@ def test_declared_markers_and_infinities_are_missing_readings():
     for agent, reading in zip(agents, (None, -200, np.inf)):
         agent.fit(sensor_columns(50)).step("up", signals=[reading, 1])
     assert len({tuple(agent.step("up", signals=[100, 1]).array) for agent in agents}) == 1
+
+
+def test_readings_can_be_spelled_as_in_a_log():
+    def answers(*readings):
+        agent = qnet.load(sensors, data=sensor_columns(50), set={"data.missing": ["ERR"]}).fit(sensor_columns(50))
+        return [agent.step("up", signals={"Wave": wave, "Drift": "true"}).array.tolist() for wave in readings]
+
+    assert answers("", "ERR", "99,5", "101") == answers(None, None, 99.5, 101)
+    with pytest.raises(qnet.QnetError, match="1,234"):
+        answers("1,234")
 
 
 def test_a_saved_agent_carries_on_exactly(tmp_path):

@@ -22,8 +22,9 @@ main()
 """
 # Runs the command on a slow disk, so that it is still training when a signal comes.
 SLOWED = """
-import os, time
+import os, signal, time
 from qnet.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs inherit one that ignores it
 os.fsync = lambda file: time.sleep(0.15)
 main()
 """
@@ -66,6 +67,8 @@ def test_kills_before_and_while_checkpoints_are_written(unbroken, tmp_path):
 @pytest.mark.parametrize(("sent", "status"), [("SIGKILL", -9), ("SIGINT", 130)])
 def test_a_signal_from_outside_during_training(unbroken, tmp_path, sent, status):
     arguments, expected = unbroken
+    # The two gentle signals share their code, so each kind of experience tries one.
+    sent = "SIGTERM" if sent == "SIGINT" and "--data" in arguments else sent
     with start([sys.executable, "-c", SLOWED], arguments, tmp_path) as process:
         wait_until((tmp_path / "weights-0.npz").exists, process)
         process.send_signal(getattr(signal, sent))
@@ -73,7 +76,7 @@ def test_a_signal_from_outside_during_training(unbroken, tmp_path, sent, status)
     assert process.returncode == status
     assert b"Traceback" not in messages
     assert qnet.load(tmp_path).learner.events > 0
-    if sent == "SIGINT":
+    if sent != "SIGKILL":
         assert qnet.open_run(tmp_path).scores[0].steps == qnet.load(tmp_path).learner.events - 1
     command("train", tmp_path, "--resume")
     assert contents(tmp_path) == expected

@@ -81,15 +81,14 @@ def test_the_naive_forecasts():
         errors, rows = scores.errors(tail), slice(600 - round(600 * tail), None)
         assert errors.mean[0] == pytest.approx(np.sqrt(np.nanmean((mean - truth)[rows] ** 2)))
         assert errors.stays[0] == pytest.approx(np.sqrt(np.nanmean((2 * X - truth)[rows] ** 2)))
-    assert scores.censored(1)[0] == horizon / 600
-    assert scores.samples(1)[0] == 600 - horizon
+    assert scores.counts(1)[:, 0].tolist() == [600 - horizon, horizon]
 
 
 def test_no_return_crosses_a_boundary():
     chunk = stream([0, 1, 2, 100, 3, 4, 100, 100], [(2, TERMINAL), (3, FIRST), (6, FIRST)])
     scores = scored(network_of("signals x\nquestion q { cumulant x; discount 0.5 }"), chunk)
     assert_equal(scores.recent_returns[:, 0], [2, 2, 0, *[np.nan] * 5])
-    assert scores.samples(1)[0] == 2
+    assert scores.counts(1)[0, 0] == 2
 
 
 def test_an_offset_is_not_cut_off_with_the_tail():

@@ -33,7 +33,7 @@ def test_a_folder_opens_as_it_was_trained(trained, folder):
 def test_a_folder_outlives_its_world_file_and_the_defaults(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write(tmp_path / "map.txt", "..\n.<\n")
-    file = write(tmp_path / "m.qnet", 'world maze("map.txt")\nquestion q[a in actions] { when a; target on }')
+    file = write(tmp_path / "m.qnet", RING.replace("ring(5)", 'maze("map.txt")'))
     run = qnet.train(file, steps=500, out="run", set={"learn.step": 0.01})
     expected = run.agent().step("turn", "on").array
     file.unlink()

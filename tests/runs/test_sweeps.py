@@ -97,7 +97,7 @@ def test_a_log_travels_to_the_workers(cluster, tmp_path, monkeypatch):
 def test_a_cluster_gives_the_local_table_when_a_worker_is_killed_half_way(cluster, tmp_path, monkeypatch):
     address, workers = cluster
     monkeypatch.chdir(tmp_path)
-    write(tmp_path / "m.qnet", 'world maze("map.txt")\nquestion q[a in actions] { when a; target on }')
+    write(tmp_path / "m.qnet", RING.replace("ring(5)", 'maze("map.txt")'))
     write(tmp_path / "map.txt", "..\n.<\n")
     options = {"runs": 6, "steps": 100_000}
     qnet.sweep("m.qnet", STEP_SIZES, out="local", **options)

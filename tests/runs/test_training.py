@@ -57,7 +57,7 @@ def test_which_questions_are_scored():
 
 
 def test_without_exact_answers_returns_are_used_and_it_is_said():
-    text = "world ring(5)\nquestion near[a in actions] { when a; target on }\n"
+    text = "world ring(5)\nlearn td\nquestion near[a in actions] { when a; target on }\n"
     run = qnet.train(qnet.Source("f", text + "question either { target max(near[next], near[previous]) }"), steps=3000)
     assert run.against == "returns"
     assert "no-exact-answers" in [found.code for found in run.findings]
