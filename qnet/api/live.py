@@ -1,5 +1,6 @@
 """Using a network: in the user's own loop, or over a log."""
 
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from qnet.runs.folder import protect
 from qnet.runs.run import Progress, open_run
 from qnet.runs.setup import Data, File, WorldChoice, prepare, run_folder
 from qnet.runs.stored import RUN, amended
+
+_CHECKPOINT_SECONDS = 10
 
 
 def load(
@@ -61,7 +64,7 @@ def predict(
     for note in log.findings(agent.network):
         if notify:
             notify(note)
-    rows, stopped = 0, None
+    rows, stopped, saved_at = 0, None, time.monotonic()
     with TableWriter(out, ["row" if "row" not in shown else "row number", *shown]) as table:
         try:
             for answers in agent.answer_blocks(log, list(shown.values()), learn=learn):
@@ -69,9 +72,12 @@ def predict(
                 rows += len(answers)
                 if progress:
                     progress(rows, log.rows)
+                if save is not None and log.rows is None and time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+                    agent.save(save, overwrite=overwrite)
+                    overwrite, saved_at = True, time.monotonic()
         except Diverged:
             raise
-        except (KeyboardInterrupt, QnetError) as error:
+        except (KeyboardInterrupt, BrokenPipeError, QnetError) as error:
             # A file can be read again, but a stream's earlier lines are gone.
             if isinstance(error, QnetError) and (log.rows is not None or not rows):
                 raise

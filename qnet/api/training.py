@@ -68,7 +68,7 @@ def train(
         plan = dataclasses.replace(
             plan, steps=trainer.steps, data=setup.data_path, data_digest=fingerprint, gym=setup.gym
         )
-        if setup.log and setup.log.rows is None and (plan.runs > 1 or resume):
+        if setup.is_stream and (plan.runs > 1 or resume):
             raise fault("usage", "standard input can be read only once, so it allows one run and no resuming")
         if earlier and folder:
             _require_same_training(folder, earlier, setup, plan)

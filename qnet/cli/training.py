@@ -67,7 +67,8 @@ def train(
 
     print_json(run.as_json()) if json else print_run(run)
     if not run.finished:
-        say(f"interrupted; what was learned is kept, and this carries on: qnet train {quote(str(run.folder))} --resume")
+        again = "" if data == "-" else f", and this carries on: qnet train {quote(str(run.folder))} --resume"
+        say(f"interrupted; what was learned is kept{again}")
         raise Exit(INTERRUPTED)
 
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null"})
 TRUTHS = {"true": 1.0, "false": 0.0}
@@ -59,13 +60,26 @@ def symbol(text: str) -> str:
 
 
 def in_order(symbols: Iterable[str]) -> tuple[str, ...]:
-    """Numbers by size, then words by spelling."""
+    """Numbers by size, then words by spelling. Of those that differ only in letter case, the lowest case is kept."""
 
     def rank(name: str) -> tuple[float, str]:
         value = number(name)
         return (math.inf if value is None or math.isnan(value) else value), name
 
-    return tuple(sorted(set(symbols), key=rank))
+    return tuple(sorted({_folded(name): name for name in sorted(symbols)}.values(), key=rank))
+
+
+def matcher(names: Iterable[str]) -> Callable[[str], int | None]:
+    """Gives the position of the name that a cell spells: exactly, or else in another letter case."""
+    exact = {symbol(name): position for position, name in enumerate(names)}
+    loose: dict[str, int | None] = {}
+    for name, position in exact.items():
+        loose[_folded(name)] = None if _folded(name) in loose else position
+    return lambda text: exact.get(name := symbol(text), loose.get(_folded(name)))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 class Markers:

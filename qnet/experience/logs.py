@@ -1,7 +1,6 @@
 """Recorded experience: the rows of a table, as events."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from qnet.diagnostics import Diagnostic, QnetError, did_you_mean, fault
-from qnet.experience.cells import BAD, Markers, number, symbol
+from qnet.experience.cells import BAD, Markers, matcher, number
 from qnet.experience.chunk import ACTION, BOUNDARY, FIRST, OBSERVATION, PROBABILITY, REWARD, SIGNALS, Chunk
 from qnet.experience.sources import MOST_SYMBOLS, Field, open_table
 from qnet.graph.network import Columns, Network, Symbols
@@ -67,12 +66,7 @@ class Log:
     def symbols(self) -> Symbols:
         """The signals, and the actions and observations that occur. Standard input cannot tell the last two."""
         signals = tuple(self.columns.signals) or self._numeric_columns()
-        found = {role: self._found(role) for role in ("action", "observation")}
-        for role, names in found.items():
-            spellings = Counter(name.casefold() for name in names)
-            if alike := [name for name in names if spellings[name.casefold()] > 1]:
-                self.notes.append(f"These {role}s differ only in letter case, and are kept apart: {_some(alike)}.")
-        return Symbols(found["action"], found["observation"], signals)
+        return Symbols(self._found("action"), self._found("observation"), signals)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -172,8 +166,8 @@ class Log:
         return fields
 
     def _coder(self, names: tuple[str, ...]) -> Callable[[str], float]:
-        codes = {symbol(name): code for code, name in enumerate(names)}
-        return lambda text: codes.get(symbol(text), UNKNOWN if text in self._table.markers else BAD)
+        match, markers = matcher(names), self._table.markers
+        return lambda text: code if (code := match(text)) is not None else UNKNOWN if text in markers else BAD
 
     def _events(
         self,

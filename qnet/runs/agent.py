@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from qnet.diagnostics import did_you_mean, fault
-from qnet.experience.cells import Markers, number
+from qnet.experience.cells import Markers, matcher, number
 from qnet.experience.chunk import ACTION, BOUNDARY, FIRST, OBSERVATION, PROBABILITY, TERMINAL, WITHIN, Chunk
 from qnet.graph.network import Network
 from qnet.runs.folder import Arrays, nested, within, write_arrays
@@ -229,6 +229,8 @@ class Agent:
         codes = self._action_codes if kind == "action" else self._observation_codes
         with suppress(KeyError, TypeError):
             return codes[symbol.item() if isinstance(symbol, np.ndarray) and symbol.size == 1 else symbol]
+        if isinstance(symbol, str) and (code := matcher(names)(symbol)) is not None:
+            return code
         if not names:
             raise fault("bad-step", f"this network has no {kind}s", help="give readings as `signals=...`")
         listed = f"the {kind}s are {', '.join(names[:20])}{', ...' if names[20:] else ''}"

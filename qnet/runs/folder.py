@@ -106,6 +106,8 @@ class Format(NamedTuple):
             raise fault("exists", message, file=folder, help="choose another folder")
         elif folder.is_file():
             raise fault("exists", "this is a file, and a folder is needed", file=folder)
+        if not os.access(next(filter(os.path.exists, [folder, *folder.absolute().parents])), os.W_OK):
+            raise fault("file", "cannot write in this folder: Permission denied", file=folder)
         return taken
 
     def latest(self, stem: str) -> Path | None:

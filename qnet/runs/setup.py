@@ -57,6 +57,10 @@ class Setup:
         return setup
 
     @property
+    def is_stream(self) -> bool:
+        return self.log is not None and self.log.rows is None
+
+    @property
     def stem(self) -> str:
         return Path(self.network.source.name).stem
 

@@ -30,23 +30,28 @@ class Training:
         self._resumed_at = [0] * plan.runs
         self._clock = Stopwatch()
         self._failed = False
+        self._progress: Progress | None = None
 
     def run(self, jobs: int | None = None, progress: Progress | None = None) -> Run:
         """After Ctrl-C, the Run so far."""
-
-        def tick() -> None:
-            if progress:
-                progress(sum(self._steps), self._plan.steps and self._plan.steps * self._plan.runs)
-
+        self._progress = progress
         # JAX spreads a batch over its device, so batches take turns.
         module = self._trainer.module
         size, threads = (jobs or module.most_runs, 1) if module else (1, jobs)
         batches = evenly(range(self._plan.runs), size)
         try:
-            on_threads((functools.partial(self._train, runs) for runs in batches), threads, tick)
+            if self._trainer.setup.is_stream:
+                # Only the main thread wakes from a wait for input at Ctrl-C.
+                self._train([0], threading.Event())
+            else:
+                on_threads((functools.partial(self._train, runs) for runs in batches), threads, self._tick)
         except KeyboardInterrupt:
             return self._outcome(finished=False)
         return self._outcome(finished=True)
+
+    def _tick(self) -> None:
+        if self._progress:
+            self._progress(sum(self._steps), self._plan.steps and self._plan.steps * self._plan.runs)
 
     def _train(self, runs: Sequence[int], stop: threading.Event) -> None:
         try:
@@ -63,19 +68,30 @@ class Training:
                 with reading(path):
                     trial.restore(read_arrays(path))
             self._steps[run] = self._resumed_at[run] = trial.steps
-        saved_at = time.monotonic()
-        with self._clock.running():
-            for _ in batch.proceed(stop):
-                for position, error in batch.diverged.items():
-                    raise self._in_run(runs[position], error)
-                for run, trial in trials.items():
-                    self._steps[run] = trial.steps
-                if self._folder and time.monotonic() - saved_at >= self._checkpoint_every:
-                    self._save(trials)
-                    saved_at = time.monotonic()
+        saved_at, is_stream = time.monotonic(), self._trainer.setup.is_stream
+        try:
+            with self._clock.running():
+                for _ in batch.proceed(stop):
+                    for position, error in batch.diverged.items():
+                        raise self._in_run(runs[position], error)
+                    for run, trial in trials.items():
+                        self._steps[run] = trial.steps
+                    if is_stream:
+                        self._tick()
+                    if self._folder and time.monotonic() - saved_at >= self._checkpoint_every:
+                        self._save(trials)
+                        saved_at = time.monotonic()
+        except (KeyboardInterrupt, QnetError):
+            # A file can be read again, but a stream's earlier lines are gone.
+            if is_stream and self._steps[0] and not batch.diverged:
+                self._finish(trials)
+            raise
         if not self._failed:
-            self._save(trials)
-            self._scores.update({run: trial.scores() for run, trial in trials.items()})
+            self._finish(trials)
+
+    def _finish(self, trials: dict[int, Trial]) -> None:
+        self._save(trials)
+        self._scores.update({run: trial.scores() for run, trial in trials.items()})
 
     def _save(self, trials: dict[int, Trial]) -> None:
         for run, trial in trials.items():

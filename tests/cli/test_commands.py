@@ -4,6 +4,7 @@ import io
 import os
 import subprocess
 import sys
+import threading
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -207,6 +208,34 @@ def test_predict_answers_each_line_as_it_arrives_and_keeps_what_it_learned_befor
         process.communicate("oops,1,up,0\n")
     assert process.returncode == 1
     assert qnet.load("later").learner.events == 600 + 39
+
+
+def test_a_live_prediction_saves_as_it_goes(monkeypatch):
+    def lines():
+        yield from Path("log.csv").read_text().splitlines()[:4]
+        raise SystemExit
+
+    qnet.train("sensors.qnet", data="log.csv", out="run")
+    monkeypatch.setattr("qnet.api.live._CHECKPOINT_SECONDS", -1)
+    monkeypatch.setattr("sys.stdin", lines())
+    with pytest.raises(SystemExit):
+        qnet.predict("run", "-", learn=True, save="later")
+    assert qnet.load("later").learner.events == 603
+
+
+@pytest.mark.parametrize("ending", [qnet.QnetError, qnet.Interrupted])
+def test_training_on_standard_input_keeps_its_weights_however_it_ends(monkeypatch, ending):
+    def lines():
+        yield from Path("log.csv").read_text().splitlines()[:51]
+        assert threading.current_thread() is threading.main_thread(), "only that thread gets Ctrl-C"
+        if ending is qnet.Interrupted:
+            raise KeyboardInterrupt
+        yield "oops,1,up,0"
+
+    monkeypatch.setattr("sys.stdin", lines())
+    with pytest.raises(ending):
+        qnet.train(qnet.Source("s", "actions down, up\n" + SENSORS), data="-", out="run")
+    assert qnet.load("run").learner.events == 50
 
 
 def test_sweep():

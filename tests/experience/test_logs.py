@@ -179,9 +179,11 @@ def test_the_declared_order_of_actions_holds():
     assert events(data, "actions right, left\n" + LEFT).codes[1, ACTION] == 1
 
 
-def test_symbols_that_differ_only_in_case_are_pointed_out():
-    log, network = open_log({"x": [1, 2, 3], "act": ["left", "right", "LEFT"]}, LEFT)
-    assert "`LEFT`, `left`" in log.findings(network)[0].message
+def test_letter_case_tells_symbols_apart_only_where_both_are_declared():
+    data = {"x": [1, 2, 3, 4], "act": ["left", "right", "LEFT", "left"]}
+    assert open_log(data, LEFT)[1].symbols.actions == ("left", "right")
+    assert events(data, LEFT).codes[1:, ACTION].tolist() == [0, 1, 0]
+    assert events(data, "actions left, right, LEFT\n" + LEFT).codes[1:, ACTION].tolist() == [0, 1, 2]
 
 
 def habitual(rows):

@@ -90,7 +90,7 @@ def test_declared_markers_and_infinities_are_missing_readings():
 def test_readings_can_be_spelled_as_in_a_log():
     def answers(*readings):
         agent = qnet.load(sensors, data=sensor_columns(50), set={"data.missing": ["ERR"]}).fit(sensor_columns(50))
-        return [agent.step("up", signals={"Wave": wave, "Drift": "true"}).array.tolist() for wave in readings]
+        return [agent.step("Up", signals={"Wave": wave, "Drift": "true"}).array.tolist() for wave in readings]
 
     assert answers("", "ERR", "99,5", "101") == answers(None, None, 99.5, 101)
     with pytest.raises(qnet.QnetError, match="1,234"):
