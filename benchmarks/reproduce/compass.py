@@ -56,6 +56,7 @@ def talk(lab: Lab, page: Section) -> None:
     expert, drawn, sgd, adam = lines.values()
     defaults = {network: default(lab, network, steps, runs) for network in ("64", "random")}
     draws = [lab.measure(drawn[1].task.using({"draw": k}), 1).error for k in range(lab.pick(2, 10, 100))]
+    larger = lab.tuned(compass("random", steps), {"size": (256,)}, {STEP: GVF_STEPS[:2]}, min(runs, 3), 1)[256]
 
     page.say(f"""Five outputs give the colour of the wall that going forward would reach. The expert network is
         `compass_64.qnet`, which has the talk's size but not its questions, since it lists none. The random one is
@@ -97,6 +98,11 @@ def talk(lab: Lab, page: Section) -> None:
             f"ahead at {listed(beaten) or 'none'}",
         ),
     )
+    if drawn[1].error > 2 * expert[1].error:
+        page.say(f"""**Why it differs.** The talk does not list the pool that its random questions came from, so this
+            pool is a guess. A longer truncation does not help it, but [traces](#talk-traces) do, so much of the
+            shortfall is the slowness of one-step TD on these questions. With 256 questions in place of 64, the error at
+            truncation 1 is {larger}.""")
 
 
 class Row(NamedTuple):

@@ -212,7 +212,8 @@ def ring(lab: Lab, page: Section) -> None:
         _all_questions(lab, RING, "depth 3", 0.36),
     )
     if paired.error < SOLVED <= one.error:
-        page.say("""**Why it differs.** In a ring, the action decides which earlier answer each new one must copy. One
+        page.say(f"""**Why it differs.** In a ring, the action decides which earlier answer each new one must copy. One
             matrix lets the action only shift a bias, which cannot do that. Tanner's own program keeps a matrix per
             action and observation, although the paper describes one, and with `weights action_observation` the claim
-            holds.""")
+            holds. If "one level" means one more than the latest step, which is history 2 here, one matrix gives
+            {shared["depth 3"][2]}.""")

@@ -84,7 +84,7 @@ def maze(lab: Lab, page: Section) -> None:
     page.say(f"""The paper judged the agent's knowledge by inspection. Here each agent is driven through at least
         {TRIALS} trials of each kind, with frozen weights. A change is the root mean square over the 62 answers. To test
         its memory, the agent turns its back on a wall or on a clear way, steps away, turns until it faces back, and
-        must say which it left. After six turns that sight has left its window, and guessing scores 50%.""")
+        must say which it left. After six turns that sight has left its window. Guessing scores 50%.""")
     header = ["agent", "RMSE", "change by one turn", "by four turns", "by a step into a wall"]
     header += ["remembers after 2 turns", "after 6"]
     rows = [
@@ -123,3 +123,10 @@ def maze(lab: Lab, page: Section) -> None:
             "The maze has 104 states, and depth 5 tells them apart", apart[-1] == 104, f"depths 1 to 5: {listed(apart)}"
         ),
     )
+    if published.after_six_turns < REMEMBERED:
+        paired, window = knows["the same, a matrix per pair"], knows["history only"]
+        page.say(f"""**Why it differs.** With the one matrix that the paper describes, the agent knows little more than
+            its window: history alone remembers in {window.after_six_turns:.0%} of trials. As in the ring, the paper's
+            results fit a matrix per action and observation better. That agent remembers in {paired.after_six_turns:.0%}
+            of trials, and four turns change its answers by {paired.four_turns / paired.one_turn:.0%} of what one
+            does.""")

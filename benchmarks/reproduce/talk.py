@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from compass import ACTION_RNN, AUXILIARY, AUXILIARY_STEPS, GVF_STEPS, LAMBDA, RNN_STEPS, STEP, TRUNCATION
 from compass import compass as in_compass
 from compass import default as default_in_compass
@@ -35,20 +36,25 @@ def ring(lab: Lab, page: Section) -> None:
     claims = []
     for name, found in lines.items():
         stalls, learns = abs(found[1].error - 0.23) < 0.03, found[2].error < 2 * 0.0016
+        reached = f"{found[2]}; median {number(np.median(found[2].errors))}, worst {number(found[2].errors.max())}"
         claims += [
             Claim(f"{name} stays at 0.23 at truncation 1", stalls, str(found[1]), str(default)),
-            Claim("It reaches 0.0016 at truncation 2 (within a factor of 2)", learns, str(found[2])),
+            Claim("It reaches 0.0016 at truncation 2 (within a factor of 2)", learns, reached),
         ]
     page.judge(*claims)
+    errors = np.concatenate([found[2].errors for found in lines.values()])
+    if not all(claim.holds for claim in claims) and np.median(errors) < 0.0016:
+        page.say(f"""**Why it differs.** The usual run gets there, but those that are stuck above 0.05 raise the mean:
+            {(errors > 0.05).sum()} of {len(errors)}.""")
 
 
 def traces(lab: Lab, page: Section) -> None:
     """Talk: traces"""
-    steps, runs, tuning = lab.pick((100_000, 1, 1), (300_000, 10, 1), (300_000, 100, 10))
-    lambdas = lab.pick((0, 0.9), (0, 0.5, 0.75, 0.9, 1))
+    steps, runs, tuning = lab.pick((50_000, 1, 1), (300_000, 2, 1), (300_000, 100, 10))
+    lambdas = lab.pick((0, 0.9), (0, 0.9), (0, 0.5, 0.75, 0.9, 1))
     networks = {"expert": "64", "horizons": "horizons", "random": "random"}
     lines = {
-        name: lab.tuned(in_compass(network, steps), {LAMBDA: lambdas}, {STEP: GVF_STEPS}, runs, tuning)
+        name: lab.tuned(in_compass(network, steps), {LAMBDA: lambdas}, {STEP: GVF_STEPS[1:]}, runs, tuning)
         for name, network in networks.items()
     }
     defaults = {
@@ -56,7 +62,7 @@ def traces(lab: Lab, page: Section) -> None:
     }
 
     page.say(f"""The compass world at truncation 1, so that no gradient goes back through time.
-        {method(steps, runs, tuning, "three step sizes")}""")
+        {method(steps, runs, tuning, "two step sizes")}""")
     figure, row = panels(*(f"{name} network" for name in networks), error="mean RMSE")
     for axes, (name, results) in zip(row, lines.items()):
         curves = {f"λ = {trace}": each for trace, each in results.items()}
@@ -82,11 +88,11 @@ def traces(lab: Lab, page: Section) -> None:
 
 def auxiliary(lab: Lab, page: Section) -> None:
     """Talk: GVFs as auxiliary tasks"""
-    steps, runs, tuning = lab.pick((30_000, 1, 1), (300_000, 3, 1), (300_000, 100, 10))
+    steps, runs, tuning = lab.pick((30_000, 1, 1), (300_000, 2, 1), (300_000, 100, 10))
     lambdas = (0, 0.9)
     agents = {
         "GVF network": (in_compass("horizons", steps), GVF_STEPS),
-        "RNN with auxiliary GVFs": (in_compass("horizons", steps, AUXILIARY), AUXILIARY_STEPS[1:]),
+        "RNN with auxiliary GVFs": (in_compass("horizons", steps, AUXILIARY), AUXILIARY_STEPS[:2]),
         "RNN alone": (in_compass("gru", steps, ACTION_RNN), RNN_STEPS),
     }
     lines = {
@@ -110,3 +116,7 @@ def auxiliary(lab: Lab, page: Section) -> None:
             str(default),
         ),
     )
+    if not page.claims[-1].holds:
+        page.say(f"""**Why it differs.** The talk calls its result preliminary and gives no set-up, so the cause is not
+            known. Here a trace holds the gradient for all of the cell's weights, and the outputs have traces too. With
+            traces and no auxiliary GVFs, the RNN's error is {lines["RNN alone"][0.9]}.""")
