@@ -1,6 +1,7 @@
 """Arguments and options that several commands share."""
 
 import re
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
@@ -22,9 +23,23 @@ Score = Annotated[
 ]
 TextOut = Annotated[Path | None, Option("--out", "-o", help="The file to write, instead of standard output.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what --out already holds.")]
+
+
+def _steps(text: str) -> int:
+    with suppress(ValueError, OverflowError):
+        if (steps := float(text)) == int(steps) > 0:
+            return int(steps)
+    raise BadParameter(f"expected a whole number from 1 on, such as 50000 or 5e6, not {text!r}")
+
+
 Steps = Annotated[
     int | None,
-    Option("--steps", min=1, help="Steps of each run. Default: 1,000,000 in a world, 100,000 in gym, all of a log."),
+    Option(
+        "--steps",
+        parser=_steps,
+        metavar="N",
+        help="Steps of each run. Default: 1,000,000 in a world, 100,000 in gym, all of a log.",
+    ),
 ]
 Seed = Annotated[int | None, Option("--seed", min=0, help="Seed of the first run; run r has seed + r. Default: 0.")]
 Jobs = Annotated[

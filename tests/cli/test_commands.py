@@ -66,6 +66,7 @@ def test_a_fault_is_status_1_with_json(name):
         "check",
         "check ring.qnet --set depth",
         "train ring.qnet --steps 0",
+        "train ring.qnet --steps 2.5",
         "train ring.qnet --world ring(5) --data log.csv",
         "train ring.qnet --resume --overwrite",
         "compile ring.qnet --target fortran",
@@ -97,7 +98,7 @@ def test_no_output_replaces_its_input(name):
 
 
 def test_train_and_then_the_commands_that_take_its_folder():
-    result = command_json("train", "ring.qnet", "--steps", 20_000, "--runs", 2, "--score", "sees")
+    result = command_json("train", "ring.qnet", "--steps", "2e4", "--runs", 2, "--score", "sees")
     assert len(result["rmse"]) == 2 and result["steps_per_second"] > 0 and result["out"] == str(Path("runs/ring-1"))
     assert command_json("check", "runs/ring-1")["questions"] == 14
     command("render", "runs/ring-1", "-o", "run.svg")
