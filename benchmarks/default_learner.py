@@ -97,7 +97,7 @@ def main():
     parser.add_argument("--only", default="", help="words, one of which a task's name must hold")
     parser.add_argument("--set", action="append", default=[])
     options = parser.parse_args()
-    print("| task | steps | target | median `rmse` | reached by 9 in 10 | steps a second |\n|---|---|---|---|---|---|")
+    print("| task | steps | target | median `rmse` | reached by 9 in 10 |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         for task in (unseen_tasks if options.unseen else main_tasks)(options.pomdp, Path(scratch)):
             if not any(word in task.name for word in options.only.split(",")):
@@ -106,7 +106,7 @@ def main():
             how = {"steps": task.steps, "runs": options.runs, "jobs": options.jobs, "score": task.score}
             run = qnet.train(task.file, world=task.world, set=settings, **how)
             errors = (f"{np.quantile(run.rmse, share, method=method):.2g}" for share, method in QUANTILES)
-            cells = task.name, f"{task.steps:,}", str(task.target), *errors, f"{round(run.steps_per_second, -3):,.0f}"
+            cells = task.name, f"{task.steps:,}", str(task.target), *errors
             print(f"| {' | '.join(cells)} |", flush=True)
 
 
