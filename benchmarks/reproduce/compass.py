@@ -23,7 +23,7 @@ LAST_FIFTH = stepwise(1 / 5)
 CLOSE = 2
 
 ADAM = {"learn.optimizer": "adam", "learn.head_step": 1}
-# The rivals have the GVF networks' ReLU layer, and linear outputs as in the authors' code.
+# The rivals get the GVF networks' ReLU layer, and linear outputs as in the authors' code.
 RIVAL = {"answers.head": "relu", "answers.activation": "identity"}
 ACTION_RNN = RIVAL | {"answers.cell": "rnn", "answers.weights": "action", "answers.history": 0}
 AUXILIARY = RIVAL | {"answers.cell": "rnn", "answers.hidden": 40, "answers.recurrent": False}
@@ -43,7 +43,7 @@ def default(lab: Lab, network: str, steps: int, runs: int) -> Result:
 
 def talk(lab: Lab, page: Section) -> None:
     """Talk: compass world"""
-    steps, runs, tuning = lab.pick((100_000, 2, 1), (300_000, 5, 1), (300_000, 100, 10))
+    steps, runs, tuning = lab.pick((100_000, 2, 1), (300_000, 10, 1), (300_000, 100, 10))
     truncations, sizes = lab.pick((1, 8), (1, 4, 8, 32)), lab.pick((40,), (16, 40), (16, 40, 64, 128))
     over = {TRUNCATION: truncations}
     gru = {"answers.hidden": sizes}
@@ -61,7 +61,7 @@ def talk(lab: Lab, page: Section) -> None:
     page.say(f"""Five outputs give the colour of the wall that going forward would reach. The expert network is
         `compass_64.qnet`, which has the talk's size but not its questions, since it lists none. The random one is
         `compass_random.qnet`. The talk names no optimizer, so the GRU gets two.
-        {method(steps, runs, tuning, f"two or three step sizes, and GRUs of {listed(sizes)} units,")}
+        {method(steps, runs, tuning, f"two or three step sizes and of the GRU sizes {listed(sizes)}")}
         The talk has 100 runs.""")
     figure, (left, right) = panels("error at the end", "learning at truncation 1", error="mean RMSE")
     draw_lines(left, lines, "truncation", doubling=True)
@@ -100,9 +100,8 @@ def talk(lab: Lab, page: Section) -> None:
     )
     if drawn[1].error > 2 * expert[1].error:
         page.say(f"""**Why it differs.** The talk does not list the pool that its random questions came from, so this
-            pool is a guess. A longer truncation does not help it, but [traces](#talk-traces) do, so much of the
-            shortfall is the slowness of one-step TD on these questions. With 256 questions in place of 64, the error at
-            truncation 1 is {larger}.""")
+            pool is a guess. A draw of 64 from it is too thin for one-step TD: with 256 questions, the error at
+            truncation 1 is {larger}. [Traces](#talk-traces) help too, and a longer truncation does not.""")
 
 
 class Row(NamedTuple):
@@ -133,7 +132,7 @@ TABLE = {
 
 def table(lab: Lab, page: Section) -> None:
     """Schlegel et al.: the compass table"""
-    steps, runs, tuning = lab.pick((200_000, 1, 1), (1_000_000, 3, 1), (1_000_000, 30, 5))
+    steps, runs, tuning = lab.pick((200_000, 1, 1), (1_000_000, 5, 1), (1_000_000, 30, 5))
     truncations = lab.pick((1,), (1, 4, 8, 32))
     found = {}
     for label, row in TABLE.items():
@@ -151,11 +150,12 @@ def table(lab: Lab, page: Section) -> None:
 
     page.say(f"""From Schlegel et al., "General Value Function Networks" (JAIR 2021), with values read from Schlegel's
         thesis. The error is each step's RMSE over the five outputs, averaged over the last fifth of a run.
-        {method(steps, runs, tuning, "two or three step sizes")} The paper has 30 runs. Cells have 40 units, and every
-        network answers its outputs from 32 ReLU units. Each entry is **qnet** / published.""")
+        {method(steps, runs, tuning, "two or three step sizes")} The paper has 30 runs. Cells have 40 units. That they
+        too answer from 32 ReLU units is a guess, and so is the choice of the horizons questions on an action RNN as
+        auxiliary GVFs. Each entry is **qnet** / published.""")
 
     def entry(label: str, p: int) -> str:
-        return f"**{found[label][p]}** / {number(TABLE[label].published[p])}" if p in found[label] else ""
+        return f"**{found[label][p]}** / {TABLE[label].published[p]}" if p in found[label] else ""
 
     rows = [[label, *(entry(label, p) for p in truncations)] for label in TABLE]
     rows += [[f"{name}, {DEFAULT}", *[""] * len(truncations), each] for name, each in defaults.items()]
@@ -193,6 +193,8 @@ def table(lab: Lab, page: Section) -> None:
     page.say(f"""**Why entries differ.** A cell's error drops steeply once it finds a way to remember, and when that
         happens is a matter of chance: runs of one entry differ by up to a factor of {np.exp(spread):.0f}, so a mean of
         {runs} is rough. Two differences from the authors' code are systematic. qnet's GVF networks have logistic
-        outputs, and theirs linear ones. qnet's Adam has ε = 1e-4 and moves only the rows of weights that a step
-        touched. The outputs matter for a cell too, as the GRU shows at truncation 8 and the published step size:""")
+        outputs, which settle near 0 and 1 where their linear ones keep jittering; this is the likely cause of the
+        expert's lower errors, but it was not tested. qnet's Adam has ε = 1e-4 and moves only the rows of weights that a
+        step touched. The outputs matter for a cell too, as the GRU shows at truncation 8 and the published step
+        size:""")
     page.table(["outputs from", "error"], [["(published)", TABLE["GRU, SGD"].published[8]], *by_head.items()])

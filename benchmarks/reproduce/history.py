@@ -173,7 +173,7 @@ def cycle(lab: Lab, page: Section) -> None:
 
 def ring(lab: Lab, page: Section) -> None:
     """History paper, Figure 6: the 5-ring"""
-    steps, runs = lab.pick((1_000_000, 1), (10_000_000, 3), (10_000_000, 25))
+    steps, runs = lab.pick((1_000_000, 1), (10_000_000, 25))
     depths, histories, windows = lab.pick(((3,), (1, 2), (1, 2, 4, 6)), ((1, 2, 3), (1, 2, 3), range(1, 9)))
     task = replace(RING, steps=steps, metric=pooled(0.005))
     alone = _history_only(lab, task, windows, runs)
@@ -182,7 +182,7 @@ def ring(lab: Lab, page: Section) -> None:
     defaults = {depth: lab.measure(RING.using({"depth": depth}), runs) for depth in depths}
 
     page.say(f"""Trees of questions against the length of the history.
-        {method(steps, runs, 1, "three or four step sizes")} The paper has 25 runs. The error is that of the one-step
+        {method(steps, runs, 1, "three or four step sizes")} The error is that of the one-step
         questions over the last {count(steps / 200)} steps. The default learner has history 1 and
         {count(RING.steps)} steps.""")
     figure, row = panels("one matrix, as the paper says", "a matrix per action and observation", error="one-step RMSE")

@@ -58,7 +58,7 @@ def traces(lab: Lab, page: Section) -> None:
         for name, network in networks.items()
     }
     defaults = {
-        name: default_in_compass(lab, network, steps, lab.pick(2, 5, 100)) for name, network in networks.items()
+        name: default_in_compass(lab, network, steps, lab.pick(2, 10, 100)) for name, network in networks.items()
     }
 
     page.say(f"""The compass world at truncation 1, so that no gradient goes back through time.
@@ -98,8 +98,8 @@ def auxiliary(lab: Lab, page: Section) -> None:
     lines = {
         name: lab.tuned(task, {LAMBDA: lambdas}, {STEP: sizes}, runs, tuning) for name, (task, sizes) in agents.items()
     }
-    helped = lines["RNN with auxiliary GVFs"]
-    default = default_in_compass(lab, "horizons", steps, lab.pick(2, 5, 100))
+    network, helped, alone = lines.values()
+    default = default_in_compass(lab, "horizons", steps, lab.pick(2, 10, 100))
 
     page.say(f"""The horizons questions either make up the state, or only add their errors to those of an action RNN of
         40 units. Truncation is 1. {method(steps, runs, tuning, "two or three step sizes")}""")
@@ -115,8 +115,13 @@ def auxiliary(lab: Lab, page: Section) -> None:
             f"{helped[0.9]} with traces against {helped[0]} without",
             str(default),
         ),
+        Claim(
+            "They are less effective there than in a GVF network (twice its error or more)",
+            helped[0.9].error > 2 * network[0.9].error,
+            f"{helped[0.9]} against {network[0.9]}",
+        ),
     )
-    if not page.claims[-1].holds:
+    if not page.claims[0].holds:
         page.say(f"""**Why it differs.** The talk calls its result preliminary and gives no set-up, so the cause is not
             known. Here a trace holds the gradient for all of the cell's weights, and the outputs have traces too. With
-            traces and no auxiliary GVFs, the RNN's error is {lines["RNN alone"][0.9]}.""")
+            traces and no auxiliary GVFs, the RNN's error is {alone[0.9]}.""")

@@ -98,7 +98,7 @@ def traces(lab: Lab, page: Section) -> None:
         *(claim("8-ring", trace, "solved", 0, WORLDS["8-ring"].task.steps) for trace in (0.5, 1)),
     )
     if not all(each.holds for each in page.claims):
-        page.say("""**Why it differs.** The cause is not known. The port in btanner/td-networks misses the same three
+        page.say("""**Why it differs.** The cause is not known. The port in btanner/td-networks misses the published
             counts in the same way: it reports 45k for the 5-ring at λ = 0, and for the cycle no solution at λ = 0.25
             and 100k at λ = 0.5. It also notes that the 2005 program took the logistic's slope at the previous link's
             answer, where the paper's equation, which qnet follows, takes it at the answer being corrected.""")
