@@ -40,16 +40,19 @@ class Model:
     def features(self, episode):
         """What the network reads after these events, which begin an episode."""
         settings, symbols = self.settings, self.network.symbols
-        actions, observations = max(1, len(symbols.actions)), max(1, len(symbols.observations))
-        taken = [0] + [max(event.action, 0) for event in episode[1:]]
-        pairs = [a * observations + max(event.observation, 0) for a, event in zip(taken, episode)]
+        columns = self.network.columns
+        # A log's column has one more symbol, for a missing cell. A missing symbol is read as the last.
+        actions = max(1, len(symbols.actions) + (columns.action is not None))
+        observations = max(1, len(symbols.observations) + (columns.observation is not None))
+        taken = [0] + [event.action % actions for event in episode[1:]]
+        pairs = [a * observations + event.observation % observations for a, event in zip(taken, episode)]
         slots = {"shared": 1, "action": actions, "action_observation": actions * observations}[settings.weights]
         slot = None if slots == 1 else taken[-1] if settings.weights == "action" else pairs[-1]
         window, dense = None, {}
         if settings.history and actions * observations > 1:
             window = sum(pair * (actions * observations) ** k for k, pair in enumerate(pairs[::-1][: settings.history]))
         if settings.bits and symbols.observations:
-            bits = 1.0 * (np.arange(observations) == episode[-1].observation)
+            bits = 1.0 * (np.arange(len(symbols.observations)) == episode[-1].observation)
             dense["bits"] = np.concatenate([bits, 1 - bits])
         if symbols.signals:
             held = [np.zeros(len(symbols.signals))]

@@ -11,7 +11,7 @@ from qnet.language.elaborate import elaborate
 from qnet.learners.build import standalone_source
 
 SYMBOLS = "actions a, b\nobservations off, on\n"
-SIGNALS = SYMBOLS + "signals u, v\n"
+SIGNALS = SYMBOLS + 'signals u, v\ndata { action "did"; observation "saw" }\n'
 NETWORKS = {
     "chains": SYMBOLS + "question sees[p in paths(actions, 2)] { when p; target on }",
     "gvfs": SYMBOLS

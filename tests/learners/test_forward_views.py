@@ -5,7 +5,7 @@ import pytest
 import reference
 from reference_runs import events, module, network, run, shaken, weights
 
-TINY = 1e-8
+TINY = 1e-9
 
 
 def change_of_weights(compiled, stream, seed=0):
