@@ -82,7 +82,7 @@ def predict(
             if isinstance(error, QnetError) and (log.rows is not None or not rows):
                 raise
             stopped = error
-    if save is not None:
+    if save is not None and (rows or not stopped):
         agent.save(save, overwrite=overwrite)
     if stopped:
         raise stopped

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from qnet import __version__
 from qnet.api.files import Overrides
 from qnet.api.training import as_names, counts, require_one_of
 from qnet.diagnostics import Diagnostic, QnetError, Source, fault
@@ -77,8 +78,12 @@ def sweep(
     if out or resume:
         named = world.name if isinstance(world, World) else world and str(world)
         fixed = work | {"source_digest": digest(source.text), "world": named, "set": set or {}}
-        folder = _open_folder(out, Path(source.name).stem, fixed, resume=resume, overwrite=overwrite)
-        SWEEP.write(folder, fixed | {"file": source.name, "grid": labels, "runs": runs, "seed": seed})
+        folder = _open_folder(
+            out, Path(source.name).stem, fixed, resume=resume, overwrite=overwrite, spare=(file, data)
+        )
+        SWEEP.write(
+            folder, fixed | {"qnet": __version__, "file": source.name, "grid": labels, "runs": runs, "seed": seed}
+        )
     records = _Records(folder, [digest(each.identity, json.dumps(work))[:20] for each in settings])
     every = [Job(number, seed + run) for number in range(size) for run in range(runs)]
     waiting = [job for job in every if not records.recall(job)]
@@ -96,6 +101,10 @@ def sweep(
             run_here(bench, batches, records.keep, tick, jobs)
     except KeyboardInterrupt:
         interrupted = True
+    except QnetError:
+        if folder and not records.any_stored:
+            SWEEP.discard(folder)
+        raise
     else:
         interrupted = False
     named_points = [dict(zip(labels, point)) for point in itertools.product(*labels.values())]
@@ -103,7 +112,11 @@ def sweep(
         Outcome(named_points[job.setting], job.seed - seed, *records.done[job]) for job in every if job in records.done
     )
     result = Sweep(labels, outcomes, folder, len(outcomes) == len(every), len(every) - len(waiting))
-    _write(result, Path(source.name).stem, table)
+    _write(result, Path(source.name).stem)
+    if folder and outcomes:
+        result = dataclasses.replace(result, folder=SWEEP.settle(folder))
+    if table and outcomes:
+        write_table(table, result.table)
     if interrupted:
         raise Interrupted(result)
     return result
@@ -145,6 +158,7 @@ def _settings(
     """Check every setting before any of them trains. Also gives the log's fingerprint."""
     from qnet.runs.jax_module import JaxModule
     from qnet.runs.trainer import planned_steps
+    from qnet.runs.training import add_note
 
     settings, fingerprint = [], None
     worlds: dict[tuple[str, str], World] = {}
@@ -156,9 +170,9 @@ def _settings(
             scored_questions(setup.network, score)
             planned = planned_steps(setup, steps)
         except QnetError as error:
-            note = "in the setting " + ", ".join(f"{name}={value}" for name, value in point.items())
-            first, *rest = error.diagnostics
-            raise QnetError(dataclasses.replace(first, notes=(*first.notes, note)) if point else first, *rest) from None
+            if point:
+                add_note(error, "in the setting " + ", ".join(f"{name}={value}" for name, value in point.items()))
+            raise
         for found in setup.findings:
             if notify and found.message not in shown:
                 shown.add(found.message)
@@ -175,11 +189,18 @@ def _settings(
     return settings, fingerprint
 
 
-def _open_folder(out: object, stem: str, fixed: Mapping[str, Any], *, resume: bool, overwrite: bool) -> Path:
+def _open_folder(
+    out: object, stem: str, fixed: Mapping[str, Any], *, resume: bool, overwrite: bool, spare: Iterable[object]
+) -> Path:
     folder = Path(out) if isinstance(out, str | Path) else SWEEP.latest(f"{stem}-sweep") if resume else None
-    if folder is None or overwrite or not SWEEP.manifest(folder).exists():
-        return SWEEP.claim(folder, f"{stem}-sweep", overwrite=overwrite)
-    require_same(folder, SWEEP.read(folder), fixed)
+    if folder is None or overwrite or not SWEEP.manifest(SWEEP.newest(folder)).exists():
+        return SWEEP.claim(folder, f"{stem}-sweep", overwrite=overwrite, spare=spare)
+    saved = SWEEP.read(folder := SWEEP.newest(folder))
+    if (version := saved.get("qnet")) != __version__:
+        message = f"cannot carry on here: its runs were made by qnet {version}, and this is qnet {__version__}"
+        advice = "results may differ between versions, so use that one, choose another folder, or add --overwrite"
+        raise fault("resume", message, file=folder, help=advice)
+    require_same(folder, saved, fixed)
     return folder
 
 
@@ -189,6 +210,11 @@ class _Records:
     def __init__(self, folder: Path | None, keys: Sequence[str]) -> None:
         self._folder, self._keys = folder, keys
         self.done: dict[Job, tuple[Scores, str | None]] = {}
+
+    @property
+    def any_stored(self) -> bool:
+        """Those of an earlier grid count too."""
+        return bool(self._folder and any(self._folder.glob("finished/*.json")))
 
     def recall(self, job: Job) -> bool:
         if (path := self._path(job)) and path.exists():
@@ -208,9 +234,7 @@ class _Records:
         return self._folder and self._folder / "finished" / f"{self._keys[job.setting]}-{job.seed}.json"
 
 
-def _write(result: Sweep, title: str, table: str | Path | None) -> None:
-    if table:
-        write_table(table, result.table)
+def _write(result: Sweep, title: str) -> None:
     if result.folder and result.outcomes:
         from qnet.reports import plots
 

@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
+from shlex import quote
 from typing import Any
 
 from qnet.api.files import Overrides
@@ -14,7 +15,7 @@ from qnet.runs.batches import Target, require_target
 from qnet.runs.folder import remove_scratch, require_same
 from qnet.runs.run import Interrupted, Plan, Progress, Run, open_run
 from qnet.runs.setup import Data, File, Setup, WorldChoice, prepare, run_folder
-from qnet.runs.stored import RUN, describe, store, weights_path
+from qnet.runs.stored import RUN, describe, starting_state, store
 
 MOST_RUNS, MOST_STEPS, MOST_SEED = 100_000, 10**15, 2**62
 
@@ -41,8 +42,9 @@ def train(
     """Train `runs` runs (1 by default) with the seeds from `seed` (0) on.
 
     `out` is the run folder to write, or True for a new one under runs/; without it the Run stays in memory. With
-    `resume`, carry on in that folder, or in `file` if it is one. `notify` gets the findings before training starts.
-    With the `jax` target the runs go in batches, and `jobs` is the most runs in one.
+    `resume`, carry on in that folder, or in `file` if it is one. Without it, a run folder as `file` gives
+    the starting weights of a further run. `notify` gets the findings before training starts. With the `jax` target
+    the runs go in batches, and `jobs` is the most runs in one.
     """
     require_one_of(resume=resume, overwrite=overwrite)
     require_target(target)
@@ -51,20 +53,25 @@ def train(
         asked["score"] = as_names(score)
     keep = bool(out or resume)
     with painter() if keep else nullcontext(None) as paint:
-        setup = prepare(file, world, set, data).checked()
-        folder = Path(out) if isinstance(out, str | Path) else None
-        if resume:
-            folder = folder or run_folder(file) or RUN.latest(setup.stem)
+        folder, given = Path(out) if isinstance(out, str | Path) else None, run_folder(file)
+        if resume and given and folder in (None, given):
+            file = folder = given = RUN.newest(given)
+        setup = prepare(file, world, set, data)
+        if resume and (folder := folder or RUN.latest(setup.stem)):
+            folder = RUN.newest(folder)
         earlier = open_run(folder) if resume and folder and RUN.manifest(folder).exists() else None
-        if run_folder(file):
-            setup = _with_experience(setup, open_run(str(file)).plan)
+        origin = open_run(given) if given else None
+        setup = (_with_experience(setup, origin) if origin else setup).checked()
 
         from qnet.runs.trainer import Trainer
-        from qnet.runs.training import Training
+        from qnet.runs.training import Training, add_note
 
-        plan = dataclasses.replace((earlier and earlier.plan) or Plan(), **asked)
+        if earlier:
+            plan = dataclasses.replace(earlier.plan or Plan(), **asked)
+        else:
+            plan = _further_plan(origin, asked) if origin else Plan(**asked)
         trainer = Trainer(setup, plan.steps, plan.score, target)
-        fingerprint = setup.log.fingerprint if setup.log and keep else None
+        fingerprint = setup.log.fingerprint if setup.log and (keep or origin) else None
         plan = dataclasses.replace(
             plan, steps=trainer.steps, data=setup.data_path, data_digest=fingerprint, gym=setup.gym
         )
@@ -74,22 +81,32 @@ def train(
             _require_same_training(folder, earlier, setup, plan)
         elif keep:
             folder = RUN.claim(folder, setup.stem, overwrite=overwrite, spare=(file, data))
-            store(folder, setup.network, setup.overrides, plan=dataclasses.asdict(plan))
-        if notify:
-            for found in trainer.findings:
-                notify(found)
 
+        training = Training(trainer, plan, folder, checkpoint_every)
         try:
-            run = Training(trainer, plan, folder, checkpoint_every).run(jobs, progress)
-        except QnetError:
-            if folder and not any(weights_path(folder, number).exists() for number in range(plan.runs)):
+            if origin and not earlier:
+                trainer.findings += (_further_note(origin, plan),)
+                for number in range(plan.runs):
+                    training.put(number, starting_state(origin.weights(number)))
+            if folder and not earlier:
+                store(folder, setup.network, setup.overrides, plan=dataclasses.asdict(plan))
+            if notify:
+                for found in trainer.findings:
+                    notify(found)
+            run = training.run(jobs, progress)
+        except QnetError as error:
+            if folder and not (training.has_saved or (earlier and any(folder.glob("weights-*.npz")))):
                 RUN.discard(folder)
+            elif folder and RUN.destination(folder) != folder:
+                add_note(error, f"the earlier run is kept, and this one's last checkpoint is in {folder}")
             raise
         if earlier and math.isnan(run.steps_per_second):
             run = dataclasses.replace(run, steps_per_second=earlier.steps_per_second)
         if folder and paint:
             run.write_results(folder)
             paint(folder, setup.stem, run.scores)
+            if training.has_saved:
+                run = dataclasses.replace(run, folder=RUN.settle(folder))
     if not run.finished:
         raise Interrupted(run)
     return run
@@ -114,17 +131,42 @@ def as_names(score: str | Sequence[str]) -> tuple[str, ...]:
     return (score,) if isinstance(score, str) else tuple(score)
 
 
-def _with_experience(setup: Setup, plan: Plan | None) -> Setup:
+def _with_experience(setup: Setup, origin: Run) -> Setup:
     """A run folder's network on the log or environment that it was trained on, unless another log is given."""
-    if setup.log or plan is None:
+    if setup.log and setup.network.world:
+        advice = "to go on learning from a log, use `qnet predict RUN --data LOG --learn --save NEW`"
+        raise fault("usage", "this run has its own world, which a log cannot replace", file=origin.folder, help=advice)
+    if setup.log or (plan := origin.plan) is None:
         return setup
     return setup.reading(plan.data) if plan.data else dataclasses.replace(setup, gym=plan.gym)
 
 
+def _further_plan(origin: Run, asked: Mapping[str, Any]) -> Plan:
+    """Each of `origin`'s runs goes on, with a seed that none of them had, so that its experience is new."""
+    before = origin.plan or Plan()
+    plan = dataclasses.replace(Plan(runs=before.runs, seed=before.seed + before.runs, score=before.score), **asked)
+    if plan.runs > before.runs:
+        message = f"{plan.runs:,} runs cannot carry on from the weights of {before.runs:,}"
+        advice = "to start from new weights, train the folder's network.qnet"
+        raise fault("usage", message, file=origin.folder, help=advice)
+    if plan.runs > 1 and not origin.finished:
+        raise fault("resume", "this training has not finished", file=origin.folder, help="finish it with --resume")
+    return dataclasses.replace(plan, earlier_steps=max(0, int(origin.weights()["events"]) - 1))
+
+
+def _further_note(origin: Run, plan: Plan) -> Diagnostic:
+    message = f"training starts from the weights in {origin.folder}, which have had {plan.earlier_steps:,} steps"
+    if plan.data_digest and origin.plan and plan.data_digest == origin.plan.data_digest:
+        message += " of this same log, so the scores will flatter"
+    return Diagnostic("further", message, severity="note")
+
+
 def _require_same_training(folder: Path, earlier: Run, setup: Setup, plan: Plan) -> None:
+    further = f"to train it further, into a new folder: qnet train {quote(str(folder))} --steps N"
     if earlier.plan is None:
-        raise fault("resume", "this folder holds a saved agent, and no training to carry on", file=folder)
+        raise fault("resume", "this folder holds a saved agent, and no training to resume", file=folder, help=further)
     require_same(folder, describe(earlier.network, earlier.overrides), describe(setup.network, setup.overrides))
     # A log may have moved, as long as its contents are the same.
-    require_same(folder, dataclasses.asdict(earlier.plan), dataclasses.asdict(plan) | {"data": earlier.plan.data})
+    asked = dataclasses.asdict(plan) | {"data": earlier.plan.data}
+    require_same(folder, dataclasses.asdict(earlier.plan), asked, advice=further if earlier.finished else "")
     remove_scratch(folder)

@@ -15,6 +15,7 @@ from qnet.diagnostics import Diagnostic, QnetError
 FAULT, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
+_PRESSING_NOTES = ("data", "no-exact-answers", "further")
 
 
 def say(message: str) -> None:
@@ -32,7 +33,7 @@ def show(*diagnostics: Diagnostic) -> None:
 
 def show_pressing(*diagnostics: Diagnostic) -> None:
     """Leave the notes on a network's design to `qnet check`, and keep those on how data and scores are treated."""
-    show(*(found for found in diagnostics if found.severity != "note" or found.code in ("data", "no-exact-answers")))
+    show(*(found for found in diagnostics if found.severity != "note" or found.code in _PRESSING_NOTES))
 
 
 def print_json(result: Any) -> None:

@@ -14,7 +14,9 @@ from qnet.cli.output import INTERRUPTED, count, print_json, say, show, show_pres
 
 
 def train(
-    file: options.File,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A .qnet file, or a run folder whose weights to train further.")
+    ],
     steps: options.Steps = None,
     runs: Annotated[int | None, Option("--runs", min=1, help="Independent runs. Default: 1.")] = None,
     seed: options.Seed = None,
@@ -183,5 +185,6 @@ def sweep(
 
     print_json(result.as_json()) if json else print_sweep(result)
     if not result.finished:
-        say("interrupted; the finished runs are kept, and the same command with --resume carries on")
+        change = "--resume in place of --overwrite" if overwrite else "--resume"
+        say(f"interrupted; the finished runs are kept, and the same command with {change} carries on")
         raise Exit(INTERRUPTED)

@@ -65,6 +65,7 @@ def _settings(run: Run) -> dict[str, tuple[str, Any]]:
             "runs": ("", plan.runs),
             "seed": ("the first", plan.seed),
         }
+        found |= {"earlier steps": ("of the starting weights", plan.earlier_steps)} if plan.earlier_steps else {}
         found |= {"score": ("the questions that count", plan.score)} if plan.score else {}
     found |= {name: ("set from outside the file", value) for name, value in run.overrides.items()}
     for block, values in (("learn", network.learn), ("answers", network.answers)):

@@ -196,13 +196,17 @@ class Agent:
     def save(self, folder: str | Path, *, overwrite: bool = False) -> Path:
         """Write a run folder that `qnet.load` and `qnet predict` open. Saving over an earlier save is atomic."""
         state, folder = self.state(), Path(folder)
+        if state["divergences"]:
+            raise fault("diverged", "this agent has diverged, so it is not saved", file=folder)
         earlier = RUN.read(folder) if overwrite and RUN.manifest(folder).exists() else {}
         now = {"network": describe(self.network, self._overrides), "plan": None}
         if earlier and earlier | now == earlier:
             write_arrays(weights_path(folder, 0), state)
         else:
-            write_arrays(weights_path(RUN.claim(folder, "", overwrite=overwrite), 0), state)
-            store(folder, self.network, self._overrides, plan=None)
+            claimed = RUN.claim(folder, "", overwrite=overwrite)
+            write_arrays(weights_path(claimed, 0), state)
+            store(claimed, self.network, self._overrides, plan=None)
+            RUN.settle(claimed)
         return folder
 
     def state(self) -> Arrays:

@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from qnet import __version__
 from qnet.diagnostics import Source, fault
 from qnet.runs.batches import Target, evenly, open_batch
 from qnet.runs.folder import digest
@@ -49,7 +50,7 @@ Keep = Callable[[Job, Record], None]
 
 
 def identity(setup: Setup) -> str:
-    return digest(json.dumps(describe(setup.network, setup.overrides), sort_keys=True), setup.gym or "")
+    return digest(json.dumps(describe(setup.network, setup.overrides), sort_keys=True), setup.gym or "", __version__)
 
 
 class _ShippedLog(NamedTuple):

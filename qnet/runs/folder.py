@@ -27,6 +27,8 @@ Arrays = Mapping[str, NDArray[Any]]
 HOME = Path("runs")
 # Lies in a folder from the moment it is claimed until it has a manifest, to tell a cut-off start from users' files.
 _CLAIM = ".qnet-starting"
+# Inside a folder that is being overwritten: where the new contents grow until they are worth keeping.
+_REPLACEMENT = "qnet-replacement"
 _SCRATCH = re.compile(r"\.[0-9a-f]{32}\.\w+")
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, IndexError, EOFError, RuntimeError, OverflowError)
 _BROKEN_ARCHIVE = (zipfile.BadZipFile, tokenize.TokenError, SyntaxError)
@@ -53,6 +55,8 @@ class Format(NamedTuple):
         if not path.is_file():
             reason = f"it has no {path.name}" if folder.is_dir() else "there is no folder of this name"
             advice = "give a folder that `qnet train` wrote, such as runs/NAME-1" if self.kind == "run" else ""
+            if (whole := self.newest(folder)) != folder:
+                advice = f"replacing it was cut short, and the new {self.kind} is whole in {whole}"
             raise fault("run-folder", f"this is not a qnet {self.kind} folder: {reason}", file=folder, help=advice)
         manifest = _read_json(path)
         if not isinstance(manifest, dict) or manifest.get("format") != f"qnet-{self.kind}":
@@ -69,38 +73,72 @@ class Format(NamedTuple):
     def claim(
         self, out: str | Path | None, stem: str, *, overwrite: bool = False, spare: Iterable[object] = ()
     ) -> Path:
-        """`out`, ready to be filled, or else a new folder under runs/. It deletes none of the inputs in `spare`."""
+        """A folder to fill and then `settle`: `out`, a place inside it if it is taken, or else a new one under runs/.
+
+        Settling deletes none of the inputs in `spare`.
+        """
         try:
             folder = _new_folder(stem) if out is None else Path(out)
-            folder.mkdir(parents=True, exist_ok=True)
-            taken = self.require_free(folder, overwrite=overwrite)
-            for path in taken:
+            for path in self.require_free(folder, overwrite=overwrite):
                 protect(path, *spare)
-            (folder / _CLAIM).touch()
-            self._remove(folder, taken)
-            remove_scratch(folder)
+            if self.manifest(self.newest(folder)).exists():
+                folder /= _REPLACEMENT
+            folder.mkdir(parents=True, exist_ok=True)
+            self._clear(folder)
         except OSError as error:
             raise fault("file", f"cannot make this folder: {error.strerror}", file=out or HOME) from None
         return folder
 
+    def newest(self, folder: Path) -> Path:
+        """Where to carry on: in the unfinished replacement of `folder` if it has one."""
+        return folder / _REPLACEMENT if self.manifest(folder / _REPLACEMENT).exists() else folder
+
+    def destination(self, folder: Path) -> Path:
+        """Where the contents of a claimed folder end up."""
+        return folder.parent if folder.name == _REPLACEMENT and self._is_begun(folder.parent) else folder
+
+    def settle(self, folder: Path) -> Path:
+        """Let a claimed folder take the earlier one's place. It is copied, so that a kill always leaves one whole."""
+        if (place := self.destination(folder)) != folder:
+            files = [
+                file for path in self._contents(folder) for file in ([*path.iterdir()] if path.is_dir() else [path])
+            ]
+            try:
+                self._clear(place)
+            except OSError as error:
+                raise fault("file", f"cannot replace this folder: {error.strerror}", file=place) from None
+            for file in (*files, self.manifest(folder)):
+                with replacing(place / file.relative_to(folder)) as scratch:
+                    shutil.copyfile(file, scratch)
+            (place / _CLAIM).unlink()
+            self.discard(folder)
+        return place
+
     def discard(self, folder: Path) -> None:
         """Take back a start that came to nothing, so that it does not stand in the way of the next."""
         with suppress(OSError):
-            self._remove(folder, self.require_free(folder, overwrite=True))
+            self._clear(folder)
+            (folder / _CLAIM).unlink()
             folder.rmdir()
 
-    def _remove(self, folder: Path, contents: Iterable[Path]) -> None:
-        for path in (self.manifest(folder), *contents):
-            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+    def _clear(self, folder: Path) -> None:
+        taken = self.require_free(folder, overwrite=True)
+        (folder / _CLAIM).touch()
+        for path in (self.manifest(folder), *taken):
+            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        remove_scratch(folder)
+
+    def _contents(self, folder: Path) -> list[Path]:
+        return sorted(path for path in folder.glob("*") if re.fullmatch(self.contents, path.name))
 
     def require_free(self, folder: Path, *, overwrite: bool = False) -> list[Path]:
         """Refuse a folder where something would be lost unasked. Returns the contents that may go."""
-        taken = sorted(path for path in folder.glob("*") if re.fullmatch(self.contents, path.name))
-        if self.manifest(folder).exists():
+        taken = self._contents(folder)
+        if self.manifest(earlier := folder if self.manifest(folder).exists() else self.newest(folder)).exists():
             if not overwrite:
                 advice = "choose another folder, or ask to carry on training (--resume) or to replace it (--overwrite)"
                 raise fault("exists", f"this folder holds an earlier {self.kind}", file=folder, help=advice)
-            self.read(folder)
+            self.read(earlier)
         elif taken and not (folder / _CLAIM).exists():
             message = f"this folder holds {taken[0].name}, which a {self.kind} would overwrite"
             raise fault("exists", message, file=folder, help="choose another folder")
@@ -158,12 +196,14 @@ def remove_scratch(folder: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def require_same(folder: Path, saved: Mapping[str, Any], asked: Mapping[str, Any], group: str = "") -> None:
+def require_same(
+    folder: Path, saved: Mapping[str, Any], asked: Mapping[str, Any], group: str = "", advice: str = ""
+) -> None:
     """Refuse to carry on from `saved` unless it agrees with all that is now `asked`."""
     for key, now in plain(asked).items():
         then = plain(saved.get(key))
         if isinstance(now, dict) and isinstance(then, dict):
-            require_same(folder, then, dict.fromkeys(then) | now, f"{key}.")
+            require_same(folder, then, dict.fromkeys(then) | now, f"{key}.", advice)
         elif now != then:
             name = f"{group}{key}"
             change = "has changed" if key.endswith("digest") else f"was {json.dumps(then)} and is now {json.dumps(now)}"
@@ -171,7 +211,7 @@ def require_same(folder: Path, saved: Mapping[str, Any], asked: Mapping[str, Any
                 "resume",
                 f"cannot carry on here: `{name.removesuffix('_digest')}` {change}",
                 file=folder,
-                help="repeat the first command exactly, or choose another folder",
+                help=advice or "repeat the first command exactly, or choose another folder",
             )
 
 

@@ -35,6 +35,8 @@ class Plan:
     """The path of the log."""
     data_digest: str | None = None
     gym: str | None = None
+    earlier_steps: int = 0
+    """Those that the starting weights had learned from."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,7 +26,10 @@ TRIAL = "run"
 """The group of a weights file's arrays that are not the learner's."""
 BEHAVIOUR = "behaviour"
 """The group within TRIAL that holds what is known of how actions were chosen."""
+FIRST_EVENT = f"{TRIAL}.first_event"
+"""How many events the learner had taken in before this run."""
 RESULTS = "results.json"
+_NAMES = f"{TRIAL}.names"
 _SOURCE, _TABLES, _WORLD_FILES = "network.qnet", "world.npz", "world"
 
 
@@ -38,9 +41,16 @@ def learner_state(state: Arrays) -> dict[str, Any]:
     return {name: array for name, array in state.items() if not name.startswith(f"{TRIAL}.")}
 
 
+def starting_state(state: Arrays) -> Arrays:
+    """What a further run takes over from a weights file: all that was learned, and no experience or scores."""
+    group = f"{TRIAL}.{BEHAVIOUR}"
+    kept = {_NAMES: state[_NAMES], FIRST_EVENT: state["events"]}
+    return learner_state(state) | nested(group, within(group, state)) | kept
+
+
 def label(network: Network) -> Arrays:
     """What a standalone module compares, to refuse weights of the same shape whose rows mean something else."""
-    return {f"{TRIAL}.names": np.array(network.names_checksum)}
+    return {_NAMES: np.array(network.names_checksum)}
 
 
 def world_digest(world: World) -> str:

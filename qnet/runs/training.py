@@ -19,10 +19,16 @@ from qnet.runs.trainer import Trainer
 from qnet.runs.trials import Trial
 
 
+def add_note(error: QnetError, note: str) -> None:
+    first, *rest = error.diagnostics
+    error.diagnostics = (dataclasses.replace(first, notes=(*first.notes, note)), *rest)
+
+
 class Training:
     """A run's weights file is also its checkpoint: replacing that one file moves the run on as a whole."""
 
     def __init__(self, trainer: Trainer, plan: Plan, folder: Path | None, checkpoint_every: float) -> None:
+        self.has_saved = False
         self._trainer, self._plan, self._folder, self._checkpoint_every = trainer, plan, folder, checkpoint_every
         self._scores: dict[int, Scores] = {}
         self._states: dict[int, Arrays] = {}
@@ -31,6 +37,13 @@ class Training:
         self._clock = Stopwatch()
         self._failed = False
         self._progress: Progress | None = None
+
+    def put(self, run: int, state: Arrays) -> None:
+        """Make `state` the checkpoint of a run."""
+        if self._folder:
+            write_arrays(weights_path(self._folder, run), state)
+        else:
+            self._states[run] = state
 
     def run(self, jobs: int | None = None, progress: Progress | None = None) -> Run:
         """After Ctrl-C, the Run so far."""
@@ -67,6 +80,8 @@ class Training:
             if self._folder and (path := weights_path(self._folder, run)).exists():
                 with reading(path):
                     trial.restore(read_arrays(path))
+            elif run in self._states:
+                trial.restore(self._states[run])
             self._steps[run] = self._resumed_at[run] = trial.steps
         saved_at, is_stream = time.monotonic(), self._trainer.setup.is_stream
         try:
@@ -95,15 +110,12 @@ class Training:
 
     def _save(self, trials: dict[int, Trial]) -> None:
         for run, trial in trials.items():
-            if self._folder:
-                write_arrays(weights_path(self._folder, run), trial.state())
-            else:
-                self._states[run] = trial.state()
+            self.put(run, trial.state())
+            self.has_saved |= trial.steps > 0
 
     def _in_run(self, run: int, error: QnetError) -> QnetError:
         if self._plan.runs > 1:
-            found, note = error.diagnostics[0], f"this is run {run}, with seed {self._plan.seed + run}"
-            error.diagnostics = (dataclasses.replace(found, notes=(*found.notes, note)),)
+            add_note(error, f"this is run {run}, with seed {self._plan.seed + run}")
         return error
 
     def _outcome(self, *, finished: bool) -> Run:

@@ -17,7 +17,7 @@ from qnet.graph.network import Network
 from qnet.runs.exact import ExactScorer, StepSampler
 from qnet.runs.folder import Arrays, nested, within
 from qnet.runs.scores import COUNTS, Scores
-from qnet.runs.stored import BEHAVIOUR, TRIAL, label, learner_state
+from qnet.runs.stored import BEHAVIOUR, FIRST_EVENT, TRIAL, label, learner_state
 
 # A chunk is short enough for Ctrl-C and the progress bar to respond, and small enough to stay near the processor.
 _CHUNK_SECONDS, _CHUNK_CELLS, _MOST_ROWS = 0.1, 1 << 20, 1 << 17
@@ -71,26 +71,34 @@ class Trial(ABC):
 
     def __init__(self, network: Network, learner: Learning, seed: int, planned: int | None) -> None:
         self.seed, self._network, self._learner, self._planned = seed, network, learner, planned
+        self._first_event = 0
+
+    @property
+    def _events(self) -> int:
+        return self._learner.events - self._first_event
 
     @property
     def steps(self) -> int:
-        return max(0, self._learner.events - 1)
+        return max(0, self._events - 1)
 
     def room(self, rows: int) -> int:
         """How many of `rows` further events `draw` can give now: at least one, unless the run is over."""
-        rows = rows if self._planned is None else min(rows, self._planned + 1 - self._learner.events)
+        rows = rows if self._planned is None else min(rows, self._planned + 1 - self._events)
         return self._room(rows) if rows > 0 else 0
 
     def state(self) -> Arrays:
-        state = {**self._learner.state(), **label(self._network)}
+        state = {**self._learner.state(), **label(self._network), FIRST_EVENT: np.array(self._first_event)}
         for name, part in self._parts.items():
             state |= nested(f"{TRIAL}.{name}", part.state())
         return state
 
     def restore(self, state: Arrays) -> None:
         self._learner.restore(learner_state(state))
+        self._first_event = int(state.get(FIRST_EVENT, 0))
         for name, part in self._parts.items():
-            part.restore(within(f"{TRIAL}.{name}", state))
+            # A starting state has no experience or scores yet.
+            if (saved := within(f"{TRIAL}.{name}", state)) or self._events:
+                part.restore(saved)
 
     @abstractmethod
     def _room(self, rows: int) -> int: ...
@@ -115,12 +123,12 @@ class TrialAgainstTruth(Trial):
     def _room(self, rows: int) -> int:
         if rows <= self._most_wanted:
             return rows
-        start = self._learner.events
+        start = self._events
         steps = self._sampler.between(start, start + rows)
         return int(steps[self._most_wanted]) - start if len(steps) > self._most_wanted else rows
 
     def draw(self, rows: int) -> Lesson:
-        start = self._learner.events
+        start = self._events
         steps = self._sampler.between(start, start + rows)
         chunk, exact = self._world.advance(rows, steps - start)
         return Lesson(chunk, steps - start, functools.partial(self._scorer.add, steps, exact=exact))

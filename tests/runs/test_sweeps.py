@@ -55,6 +55,14 @@ def test_an_interrupted_sweep_repeats_no_finished_run(tmp_path, monkeypatch):
         qnet.sweep(ring, STEP_SIZES, steps=10, out=tmp_path)
 
 
+def test_runs_of_another_version_are_not_reused(tmp_path, monkeypatch):
+    qnet.sweep(ring, {}, steps=10, out=tmp_path)
+    monkeypatch.setattr("qnet.api.sweeps.__version__", "9.0")
+    with pytest.raises(qnet.QnetError, match=f"made by qnet {qnet.__version__}, and this is qnet 9.0"):
+        qnet.sweep(ring, {}, steps=10, out=tmp_path)
+    assert qnet.sweep(ring, {}, steps=10, out=tmp_path, overwrite=True).reused == 0
+
+
 def test_a_wrong_setting_is_refused_before_anything_runs(tmp_path):
     with pytest.raises(qnet.QnetError, match=r"in the setting learn\.lambda=7"):
         qnet.sweep(ring, {"learn.lambda": [0.5, 7]}, out=tmp_path / "sweep")
