@@ -153,8 +153,8 @@ class Log:
         fields = {role: Field(column, "key" if role == "episode" else "number") for role, column in self._roles.items()}
         for role, names in (("action", symbols.actions), ("observation", symbols.observations)):
             if role in fields and (names or self._found(role)):
-                self._found(role)
                 fields[role] = Field(self._roles[role], "symbol", self._coder(names))
+                self._match(role, fields[role], names)
             elif role in fields and self.rows is None:
                 help = f"declare them in the file, as in `{role}s a, b`"
                 raise fault("bad-log", f"a stream cannot tell its {role}s in advance", file=self.name, help=help)
@@ -164,6 +164,18 @@ class Log:
                 help = f'name it in the file, as in `data {{ {role} "Column" }}`'
                 raise fault("unknown-column", f"nothing says which column holds the {role}s", file=self.name, help=help)
         return fields
+
+    def _match(self, role: str, field: Field, names: tuple[str, ...]) -> None:
+        """Refuse a stray symbol before any training, and note the actions that a log never shows."""
+        codes, start = set(map(self._coder(names), self._found(role))), 0
+        for block in self._table.blocks([field]) if BAD in codes else ():
+            if (block == BAD).any():
+                raise self._bad_cell(start + int(block.argmin()), field, names)
+            start += len(block)
+        unseen = [name for code, name in enumerate(names) if code not in codes]
+        if role == "action" and unseen and self.rows is not None:
+            note = f"The log never takes {_some(unseen)}, so it cannot teach what follows that."
+            self.notes += [note] * (note not in self.notes)
 
     def _coder(self, names: tuple[str, ...]) -> Callable[[str], float]:
         match, markers = matcher(names), self._table.markers

@@ -8,6 +8,7 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -30,6 +31,7 @@ from qnet.experience.layout import (
 BLOCK_CELLS = 1 << 17
 SAMPLE_ROWS = 300
 MOST_SYMBOLS = 2_000
+_MOST_TITLE_LINES = 100
 
 
 class Field(NamedTuple):
@@ -176,19 +178,40 @@ def _unique_texts(cells: NDArray[Any]) -> tuple[list[str], NDArray[np.int64]]:
 
 
 class StreamTable(Table):
-    """Lines that can be read only once, each as it arrives. The first is the header."""
+    """Lines that can be read only once, each as it arrives. The header is the first with all the `expected` names."""
 
-    def __init__(self, lines: Iterable[str], name: str, markers: Markers) -> None:
+    def __init__(self, lines: Iterable[str], name: str, markers: Markers, expected: Sequence[str]) -> None:
         self.name, self.markers = name, markers
-        lines = self._decoded(lines)
-        head = next((line for line in lines if line.strip()), None)
-        if head is None:
-            raise fault("empty-log", "the input ended before its header line", file=name)
-        separator = next((mark for mark in "\t;,|" if mark in head), ALIGNED)
-        self._mark = None if separator == ";" else "."
-        self._records = records(itertools.chain([head.lstrip("\ufeff").removeprefix("# ")], lines), separator)
-        self._last = next(self._records, Record(1, [""]))
-        self.names = column_names(self._last.cells)
+        self._last = Record(0, [])
+        self._lines = self._decoded(lines)
+        with self._reading():
+            self._separator, self.names = self._header({" ".join(each.split()).casefold() for each in expected})
+        self._mark = None if self._separator == ";" else "."
+
+    def _header(self, wanted: set[str]) -> tuple[str, list[str]]:
+        """Nothing below the header is read, since its sender may wait for a reply."""
+        seen = []
+        for line, text in enumerate(itertools.islice(self._lines, _MOST_TITLE_LINES), 1):
+            text = text.lstrip("\ufeff").removeprefix("# ")
+            separator = next((mark for mark in "\t;,|" if mark in text), ALIGNED)
+            if not (found := next(records([text], separator), None)):
+                continue
+            self._last, names = Record(line, found.cells), column_names(found.cells)
+            seen.append((len(wanted - {name.casefold() for name in names}), -len(names), line, separator, names))
+            # Once the data has begun, the nearest line lets the error name the columns that are missing.
+            if not seen[-1][0] or (len(names) >= len(wanted) and mostly_numbers(names)):
+                break
+        if not seen:
+            raise fault("empty-log", "the input ended before its header line", file=self.name)
+        return min(seen)[3:]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except csv.Error as error:
+            cause = "a line holds a lone carriage return" if "new-line" in str(error) else error
+            raise fault("bad-row", f"after line {self._last.line:,}: {cause}", file=self.name) from None
 
     def _decoded(self, lines: Iterable[str]) -> Iterator[str]:
         try:
@@ -199,14 +222,13 @@ class StreamTable(Table):
 
     def blocks(self, fields: Sequence[Field]) -> Iterator[NDArray[np.float64]]:
         width = max((position + 1 for position, name in enumerate(self.names) if name), default=0)
-        try:
-            for self._last in self._records:  # noqa: B020
-                line, cells = self._last
+        above = self._last.line
+        with self._reading():
+            for line, cells in records(self._lines, self._separator):
+                self._last = Record(above + line, cells)
                 if len(cells) < width or any(map(str.strip, cells[len(self.names) :])):
-                    raise self.ragged(f"line {line:,}", len(cells))
+                    raise self.ragged(f"line {self._last.line:,}", len(cells))
                 yield np.array([[self.parse(cells[field.column], field, self._mark) for field in fields]], float)
-        except csv.Error as error:
-            raise fault("bad-row", f"after line {self._last.line:,}: {error}", file=self.name) from None
 
     def distinct(self, column: int, most: int) -> list[str]:
         return []
@@ -225,12 +247,12 @@ class StreamTable(Table):
 
 
 def open_table(source: Any, markers: Markers, expected: Sequence[str] = ()) -> Table:
-    """`expected` names the columns of a bare array, when it has just as many."""
+    """`expected` names the columns of a bare array that has just as many, and tells a stream's header from titles."""
     table: Table
     if not isinstance(source, str | os.PathLike):
         table = ArrayTable(source, markers, expected)
     elif os.fspath(source) == "-":
-        table = StreamTable(sys.stdin, "standard input", markers)
+        table = StreamTable(sys.stdin, "standard input", markers, expected)
     else:
         from qnet.experience.file_tables import open_file
 

@@ -76,6 +76,8 @@ def starter_source(path: str | Path) -> str:
     symbols = {role: table.symbols(roles[role].column) for role in ("action", "observation") if role in roles}
 
     lines = _comment(f"Forecasts for {Path(path).name}, which has {table.rows:,} rows.")
+    for clock in [profile for profile in profiles if _runs_backwards(table, profile)][:1]:
+        lines += _comment(f"Warning: {clock.name} runs backwards. Rows are read from the top, so put the oldest first.")
     for reason, names in left_out.items():
         lines += _comment(f"Left out ({reason}): {', '.join(names[:20])}{' and more' if names[20:] else ''}")
     choices = [profile.name for profile in rest if not profile.numeric and _is_choice(profile)]
@@ -89,11 +91,12 @@ def starter_source(path: str | Path) -> str:
             "# Guessed from the columns' names and contents, so check them.",
             f"data {{ {'; '.join(settings)} }}",
         ]
+    each = "signal" if "x" in (*signals, *symbols.get("observation", ())) else "x"
     lines += [
         "",
         "# What will each signal average over about the next `steps` rows, in its own units?",
-        f"output question soon[x in {'signals' if signals else 'observations'}, steps in {scales}] {{",
-        "  cumulant x / steps",
+        f"output question soon[{each} in {'signals' if signals else 'observations'}, steps in {scales}] {{",
+        f"  cumulant {each} / steps",
         "  timescale steps  # the same as: discount 1 - 1 / steps",
         "}",
     ]
@@ -190,8 +193,16 @@ def _counts(profile: _Profile) -> bool:
     return profile.called(_CLOCK) or (almost_always and (evenly or every_row))
 
 
+def _runs_backwards(table: Table, profile: _Profile) -> bool:
+    """Whether a clock, in numbers or in ISO dates, shows that the newest row comes first."""
+    dates = [cell for cell in table.sample(profile.column) if re.match(r"\d{4}-\d\d-\d\d", cell)]
+    times = profile.cells if profile.numeric else np.array(dates)
+    falls = len(times) > 10 and times[0] > times[-1] and bool((times[1:] <= times[:-1]).all())
+    return falls and profile.called(_CLOCK)
+
+
 def _declarations(columns: list[str], observations: tuple[str, ...]) -> list[str]:
-    taken = {"soon", "x", "steps", *observations}
+    taken = {"soon", "steps", *observations}
     lines = [""]
     for column in columns:
         name = re.sub(r"\W+", "_", column).strip("_")

@@ -194,7 +194,7 @@ class _Elaboration:
         with self.findings.at(None):
             if supply is not None:
                 try:
-                    symbols = self.symbols.with_supplied(supply(columns))
+                    symbols = self.symbols.with_supplied(supply(columns), columns)
                 except QnetError:
                     if not self.findings.found:  # a fault in the file comes first, and may be the cause
                         raise

@@ -102,6 +102,7 @@ class Evaluator:
         if use.how == "call":
             if name not in FUNCTIONS:
                 help = f"a member of a family is written `{name}[…]`" if self.names.kind(name) == "family" else ""
+                help = help or "a range is written `1..5`, and includes both ends" * (name == "range")
                 raise Refusal("unknown-name", f"there is no function `{name}`", help=help or nearest(name, FUNCTIONS))
         elif not (
             name in self.names.definitions

@@ -29,6 +29,7 @@ _HABITS = {
     "|": "write `or`",
     "!": "write `not`",
     "//": "a comment starts with `#`",
+    **dict.fromkeys("+-*", "to carry an expression on, end the line before with this operator"),
     "−": "write a plain `-`",
 }
 
@@ -200,6 +201,8 @@ class _Reader:
             found = found if token.text.isprintable() else f"U+{ord(token.text):04X}"
             in_name = before.type == "NAME" and before.end == token.start and not token.text.isascii()
             help = _HABITS.get(token.text, "quote a name that has this character" * in_name)
+            if token.text in ".\\" and self.tokens[first].text == "world":
+                help = 'quote the name of a file, as in `"tiger.POMDP"`'
             return Refusal("syntax", f"{found} cannot stand here", token, help=help)
         if self.position == first:
             help = _HABITS.get(token.text) or nearest_or_all(token.text[:40], DECLARATIONS)
@@ -214,7 +217,8 @@ class _Reader:
         see = None
         if self.open and token.text in ("\n", ";", *CLOSERS.values()) and not expected & {"NUMBER", "THEN", "ELSE"}:
             see = (self.open[-1], "opened here")
-        return Refusal("syntax", message, token, help=self._advice(token, before, expected), see=see)
+        help = self._advice(token, before, self.tokens[self.position + 1], expected)
+        return Refusal("syntax", message, token, help=help, see=see)
 
     def _wanted(self, expected: set[str]) -> str:
         if "NUMBER" in expected:
@@ -232,11 +236,14 @@ class _Reader:
         return listing(wanted, "or") or "`in`"
 
     @staticmethod
-    def _advice(token: Node, before: Node, expected: set[str]) -> str:
+    def _advice(token: Node, before: Node, after: Node, expected: set[str]) -> str:
         if token.text in ("=", ":") and "NUMBER" in expected and before.text.isalpha():
             return f"write the value straight after `{before.text}`"
         if token.text == "=":
             return "compare with `==`"
+        if token.text == "," and "SEPARATOR" in expected:
+            is_decimal = before.type == after.type == "NUMBER" and token.end == after.start
+            return "write decimals with a point" if is_decimal else "separate clauses and settings with `;`"
         if token.text == "if":
             return "a choice is written `if … then … else …`, in parentheses when it is part of a larger expression"
         if "ELSE" in expected:

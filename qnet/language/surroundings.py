@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from qnet.diagnostics import QnetError
-from qnet.graph.network import Symbols
+from qnet.graph.network import Columns, Symbols
 from qnet.language.evaluator import Evaluator
 from qnet.language.findings import AlreadyReported, Refusal, listing, nearest
 from qnet.language.names import duplicate
@@ -60,12 +60,13 @@ class DeclaredSymbols:
             self._agree(kind, getattr(world, kind), "the world", exactly=True)
         return Symbols(world.actions, world.observations, tuple(self.columns))
 
-    def with_supplied(self, supplied: Symbols) -> Symbols:
+    def with_supplied(self, supplied: Symbols, columns: Columns) -> Symbols:
         """A log need not show every symbol that the file declares. The file's order holds, as it does without one."""
         chosen = []
         for kind in KINDS:
             declared, theirs = self.places[kind], getattr(supplied, kind)
-            if kind != "signals":
+            # A log matches the cells of a column to the symbols itself, and can name the row of a stray one.
+            if kind != "signals" and getattr(columns, kind[:-1]) is None:
                 self._agree(kind, theirs, "the data", exactly=False)
             chosen.append(tuple(declared or theirs))
         return Symbols(*chosen)
@@ -111,7 +112,9 @@ def build_world(evaluator: Evaluator, node: Node, folder: Path) -> World:
         if not isinstance(path, str):
             help = 'write a world such as `ring(5)`, or a file such as `"tiger.POMDP"`'
             raise Refusal("type", f"expected a world, found {described(path)}", node, help=help)
-        return read_world(folder / _argument(path))  # type: ignore[operator]
+        if path.startswith("gym:"):
+            raise Refusal("world", "a file cannot name a Gymnasium environment", node, help=f"give `--world {path}`")
+        return read_world(Path(str(_argument(path))), folder)
     except QnetError as error:
         for diagnostic in error.diagnostics:
             if diagnostic.labels or (diagnostic.code == "limit" and diagnostic.source is evaluator.findings.source):

@@ -66,9 +66,9 @@ def make_world(name: str, arguments: Sequence[int | float | str], folder: Path) 
     raise fault("world", f"`{name}` takes one size, a whole number from 1", help=f"write {name}(8), for example")
 
 
-def read_world(path: Path) -> World:
-    """The world in a .POMDP file or a map. A file with another suffix is told by what it holds."""
-    source = read_source(path, most_bytes=MOST_POMDP_BYTES)
+def read_world(path: Path, folder: Path = Path()) -> World:
+    """The world in a .POMDP file or a map in `folder`. A file with another suffix is told by what it holds."""
+    source = read_source(folder / path, most_bytes=MOST_POMDP_BYTES)
     world = parse_pomdp(source) if path.suffix.lower() == ".pomdp" or looks_like_pomdp(source) else _map(source)
     return replace(world, name=path.name, files={str(path): source.text})
 

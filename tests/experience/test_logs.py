@@ -184,6 +184,15 @@ def test_letter_case_tells_symbols_apart_only_where_both_are_declared():
     assert open_log(data, LEFT)[1].symbols.actions == ("left", "right")
     assert events(data, LEFT).codes[1:, ACTION].tolist() == [0, 1, 0]
     assert events(data, "actions left, right, LEFT\n" + LEFT).codes[1:, ACTION].tolist() == [0, 1, 2]
+    assert events(data, "actions left, Right\n" + LEFT).codes[1:, ACTION].tolist() == [0, 1, 0]
+
+
+def test_symbols_are_matched_before_any_training(saved):
+    log, network = open_log(saved("x,act\n1,left\n\n2,lfet\n"), "actions left, right\n" + LEFT)
+    with pytest.raises(QnetError, match=r"(?s)row 2 \(line 4\), column `act`: `lfet`.*did you mean `left`"):
+        log.findings(network)
+    log, network = open_log({"x": [1, 2], "act": ["right", "right"]}, "actions left, right\n" + LEFT)
+    assert any("never takes `left`" in found.message for found in log.findings(network))
 
 
 def habitual(rows):
@@ -246,6 +255,28 @@ def test_standard_input_answers_each_line_as_it_arrives(monkeypatch):
     assert (log.rows, second.codes[0, ACTION], second.values[0, -1]) == (None, 1, 1.25)
     with pytest.raises(QnetError, match=r"row 3 \(line 5\)"):
         next(chunks)
+
+
+@pytest.mark.parametrize("above", ["Log of x\n\nRate:,100\n", "\ufeff\r\n,\n", "sep=,\n", "# rig 5\n# "])
+def test_standard_input_finds_its_header_below_titles(monkeypatch, above):
+    lines = iter(f"{above}X,act\n1.5,left\noops,left\n".splitlines(keepends=True))
+    monkeypatch.setattr("sys.stdin", lines)
+    log, network = open_log("-", "actions left, right\n" + LEFT)
+    assert lines.__length_hint__() == 2
+    chunks = log.chunks(network)
+    assert next(chunks).values[0, -1] == 1.5
+    with pytest.raises(QnetError, match=rf"row 2 \(line {above.count(chr(10)) + 3}\)"):
+        next(chunks)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [(["Title\n", "x,akt,y\n", "1,left,2\n", None], "did you mean `akt`"), (["x,act\r1,left\r"], "carriage return")],
+)
+def test_standard_input_without_its_header_is_refused_at_once(monkeypatch, lines, message):
+    monkeypatch.setattr("sys.stdin", iter(lines))
+    with pytest.raises(QnetError, match=message):
+        open_log("-", "actions left, right\n" + LEFT)
 
 
 def test_the_fingerprint_follows_the_contents(saved):

@@ -94,3 +94,11 @@ def test_a_log_with_nothing_to_predict(tmp_path):
 def test_public_logs(public_data, name, signals, action, episode):
     columns = started(public_data / "logs" / name).columns
     assert (len(columns.signals), columns.action, columns.episode) == (signals, action, episode)
+
+
+@pytest.mark.parametrize("clock", [list(range(20)), [f"2024-03-{day + 1:02d}" for day in range(20)]])
+def test_a_log_with_the_newest_row_first_gets_a_warning(tmp_path, clock):
+    for order in (1, -1):
+        write_table(tmp_path / "log.csv", {"time": clock[::order], "x": np.sin(np.arange(20))})
+        assert ("time runs backwards" in starter_source(tmp_path / "log.csv")) == (order < 0)
+    assert "x" in started(tmp_path / "log.csv").symbols.signals
