@@ -62,6 +62,11 @@ class Situations:
         )
 
 
+def reachable_states(world: World) -> NDArray[np.bool_]:
+    """The states to which some actions lead from the start."""
+    return reaching(Matrix(world.next_state.astype(np.int64), world.origin[0], world.probability), world.start > 0)
+
+
 def size_bound(world: World, *, observation: bool, modes: int) -> int:
     """At least the number of transitions, and of entries in the index, without building either."""
     if not observation or _seen_in_each_state(world) is not None:

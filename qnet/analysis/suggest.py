@@ -1,17 +1,17 @@
 """Writes a small network that is sufficient for a world."""
 
 import itertools
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from qnet.analysis.core_tests import core_tests
 from qnet.analysis.findings import counted
-from qnet.analysis.recursion import Matrix, reaching
+from qnet.analysis.situations import reachable_states
 from qnet.analysis.telling import telling_tests
 from qnet.diagnostics import fault
-from qnet.language.syntax import quoted, spelled
+from qnet.language.expand import world_expression
+from qnet.language.syntax import spelled
 from qnet.worlds.world import World
 
 MOST_STATES = 1024
@@ -19,17 +19,15 @@ MOST_EVENTS = 1000
 """Actions times observations."""
 
 
-def suggest_source(world: World, world_text: str) -> str:
-    """The text of a .qnet file. `world_text` names a built-in world; a world's file is named by its full path."""
+def suggest_source(world: World, world_file: str | None = None) -> str:
+    """The text of a .qnet file, which finds its world's file at `world_file`."""
     if len(world.states) > MOST_STATES or len(world.actions) * len(world.observations) > MOST_EVENTS:
         limits = f"{MOST_STATES:,} states and {MOST_EVENTS:,} pairs of an action and an observation"
         raise fault("limit", f"`{world.name}` is too large to suggest a network for: the limits are {limits}")
-    reached = reaching(Matrix(world.next_state.astype(np.int64), world.origin[0], world.probability), world.start > 0)
-    if world.files:
-        path = quoted(Path(next(iter(world.files))).absolute().as_posix())
-        world_text = f"maze({path})" if world.layout else path
+    reached = reachable_states(world)
+    named = [f"world {expression}"] if (expression := world_expression(world, world_file)) else []
     purpose, questions = (_path_questions if world.known_state else _core_questions)(world, reached)
-    return "\n".join([f"# {purpose}", f"world {world_text.strip()}", "", *questions, ""])
+    return "\n".join([f"# {purpose}", *named, "", *questions, ""])
 
 
 def _path_questions(world: World, reached: NDArray[np.bool_]) -> tuple[str, list[str]]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from qnet.analysis.situations import Situations, situations, size_bound
+from qnet.analysis.situations import Situations, reachable_states, situations, size_bound
 from qnet.analysis.solver import solve
 from qnet.diagnostics import Diagnostic, Label, QnetError
 from qnet.graph.expressions import ANSWER_LEAVES, ZERO, Expr, leaves, reads_answers
@@ -30,11 +30,18 @@ class Truth:
     """[state or situation, question]"""
     index: NDArray[np.int32]
     """[state, last observation, mode that acts next]: a row of `answers`. An axis of length 1 does not matter."""
+    undefined: NDArray[np.bool_]
+    """[row, question]: where an answer is left out, and stands as 0. No actions lead to those states."""
 
 
 def exact_answers(network: Network) -> Truth:
     """Every question's answer in every state. Raises `no-exact-answers`, with the reason, where there are none."""
-    space, answers = _solve(network, range(len(network.questions)))
+    everything = range(len(network.questions))
+    space, answers = _solve(network, everything)
+    endless, reached = ~np.isfinite(answers[:, 0]), np.ones(len(space.world.states), bool)
+    if endless.any():
+        reached = reachable_states(space.world)
+        answers[endless] = _solve(network, everything, within=reached)[1][endless]
     for wrong, reason in ((np.isinf, "its return is unbounded in some state"), (np.isnan, "it is not a finite number")):
         if len(found := np.flatnonzero(wrong(answers[:, 0]))):
             raise _refusal(network, reason, network.questions[found[0]], help="")
@@ -42,9 +49,10 @@ def exact_answers(network: Network) -> Truth:
     if len(space.state) > states:
         first = space.index[:, 0, 0]
         if not all(np.allclose(row, row[first][space.state], _ROUNDING, _ROUNDING) for row in answers):
-            return Truth(space.names(), answers.T, space.index)
+            return Truth(space.names(), answers.T, space.index, np.outer(~reached[space.state], endless))
         answers = answers[:, first]
-    return Truth(space.world.states, answers.T, np.arange(states, dtype=np.int32).reshape(states, 1, 1))
+    index = np.arange(states, dtype=np.int32).reshape(states, 1, 1)
+    return Truth(space.world.states, answers.T, index, np.outer(~reached, endless))
 
 
 def unbounded_questions(network: Network) -> list[int]:
@@ -75,8 +83,10 @@ def _refusal(
     return QnetError(Diagnostic("no-exact-answers", f"{subject}: {reason}", network.source, labels, help))
 
 
-def _solve(network: Network, wanted: Iterable[int], *, strict: bool = True) -> tuple[Situations, NDArray[np.float64]]:
-    """Solve the wanted questions and all that they read.
+def _solve(
+    network: Network, wanted: Iterable[int], *, strict: bool = True, within: NDArray[np.bool_] | None = None
+) -> tuple[Situations, NDArray[np.float64]]:
+    """Solve the wanted questions and all that they read, in all states or those `within`.
 
     Unless `strict`, leave out those without exact answers, and the situations that the agent cannot reach.
     """
@@ -113,6 +123,8 @@ def _solve(network: Network, wanted: Iterable[int], *, strict: bool = True) -> t
         raise _refusal(network, f"{reason}, and the limit is {MOST_ANSWER_BYTES / 1e9:g} GB")
     if not strict:
         space = replace(space, chance=space.chance * space.travelled(behaviour)[1])
+    if within is not None:
+        space = replace(space, chance=space.chance * within[space.state[space.source]])
     return space, solve(network, space, reads)
 
 

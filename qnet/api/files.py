@@ -1,6 +1,7 @@
 """What can be done with a file before any training."""
 
 import os
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,12 +12,12 @@ from numpy.typing import NDArray
 
 from qnet.analysis.checks import all_errors
 from qnet.diagnostics import Diagnostic, QnetError, Source, fault
-from qnet.files import write_text
+from qnet.files import replacing, write_text
 from qnet.graph.network import Network
 from qnet.language.elaborate import elaborate, load_source
 from qnet.runs.folder import protect
 from qnet.runs.scores import declared_questions, plain, scored_questions
-from qnet.runs.setup import Data, File, WorldChoice, prepare, run_folder
+from qnet.runs.setup import GYM, Data, File, WorldChoice, prepare, run_folder
 
 Overrides = Mapping[str, Any] | None
 
@@ -43,7 +44,7 @@ class Checked:
 class ExactAnswers:
     states: tuple[str, ...]
     answers: Mapping[str, NDArray[np.float64]]
-    """Each question's answer in each state."""
+    """Each question's answer in each state, or NaN where it is left out because no actions lead there."""
 
     def as_json(self) -> dict[str, Any]:
         return plain(vars(self))
@@ -75,7 +76,9 @@ def compile(
     protect(out, file, world, data)
     if out is not None and Path(out).suffix.lower() == ".qnet":
         raise fault("format", "a module is Python, and not a network", file=out, help="end the name in .py")
-    return _written(standalone_source(prepare(file, world, set, data).checked(deep=False).network, target), out)
+    network = prepare(file, world, set, data).checked(deep=False).network
+    protect(out, _world_file(network, file, world))
+    return _written(standalone_source(network, target), out)
 
 
 def truth(
@@ -87,6 +90,7 @@ def truth(
     network = prepare(file, world, set).checked(deep=False).network
     shown = scored_questions(network, score) if score else network.positions
     exact = exact_answers(network)
+    exact.answers[exact.undefined] = np.nan
     return ExactAnswers(exact.states, {name: exact.answers[:, position] for name, position in shown.items()})
 
 
@@ -132,18 +136,23 @@ def expand(
 
     protect(out, file, world, data)
     _keep_existing(out, overwrite)
-    return _written(expanded_source(prepare(file, world, set, data).network), out)
+    network = prepare(file, world, set, data).network
+    protect(out, world_file := _world_file(network, file, world))
+    return _written(expanded_source(network, _as_seen_from(out, world_file)), out)
 
 
 def suggest(world: str | Path, out: str | Path | None = None, *, overwrite: bool = False) -> str:
     """The source of a small network that is sufficient for a finite world."""
     from qnet.analysis.suggest import suggest_source
 
+    if isinstance(world, str) and world.startswith(GYM):
+        raise fault("world", f"a suggestion needs the tables of a finite world, which `{world}` does not give")
     _keep_existing(out, overwrite)
     probe = Source("--world", "question next[o in observations] { target o }")
-    found = elaborate(probe, world=world).world
-    assert found is not None
-    return _written(suggest_source(found, str(world)), out)
+    network = elaborate(probe, world=world)
+    assert network.world is not None
+    protect(out, world_file := _world_file(network, probe, world))
+    return _written(suggest_source(network.world, _as_seen_from(out, world_file)), out)
 
 
 def init(log: str | Path, out: str | Path | None = None, *, overwrite: bool = False) -> str:
@@ -162,8 +171,31 @@ def fmt(file: str | Path, *, check: bool = False) -> bool:
     source = load_source(file)
     formatted = format_source(source)
     if formatted != source.text and not check:
-        write_text(file, formatted)
+        newline = "\r\n" if b"\r\n" in Path(file).read_bytes() else "\n"
+        with replacing(file) as scratch:
+            scratch.write_text(formatted, encoding="utf-8", newline=newline)
+            shutil.copymode(file, scratch)
     return formatted != source.text
+
+
+def _world_file(network: Network, file: File, world: WorldChoice) -> Path | None:
+    """Where the network's world was read from, or a run's copy of that file."""
+    if network.world is None or not network.world.files:
+        return None
+    [name] = network.world.files
+    if folder := run_folder(file):
+        return folder / "world" / Path(name).name
+    return Path(name) if world is not None else Path(network.source.name).parent / name
+
+
+def _as_seen_from(out: str | Path | None, path: Path | None) -> str | None:
+    """`path` as the file `out` names it, so that the two can be moved together. Printed text gets the full path."""
+    if path is None:
+        return None
+    path = path.parent.resolve() / path.name
+    if out is not None and (folder := Path(out).parent.resolve()).anchor == path.anchor:
+        path = Path(os.path.relpath(path, folder))
+    return path.as_posix()
 
 
 def _keep_existing(out: str | Path | None, overwrite: bool) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,7 @@ from qnet.language.settings import SETTINGS
 from qnet.language.syntax import quoted, spelled
 from qnet.language.values import complement_of, is_condition
 from qnet.worlds.catalog import WORLD_NAMES
+from qnet.worlds.world import World
 
 # How tightly each form binds.
 _CHOICE, _OR, _AND, _NOT, _COMPARISON, _SUM, _PRODUCT, _SIGN, _POWER, _ATOM = range(10)
@@ -27,10 +27,10 @@ def expression_text(expr: Expr, network: Network, *, in_when: bool = False) -> s
     return _Printer(network, in_when).text(expr)
 
 
-def expanded_source(network: Network) -> str:
-    """A file that elaborates to the same questions, in the same order."""
+def expanded_source(network: Network, world_file: str | None = None) -> str:
+    """A file that elaborates to the same questions, in the same order, and finds its world's file at `world_file`."""
     sections = [
-        list(_surroundings(network)),
+        list(_surroundings(network, world_file)),
         [_question(question, network) for question in network.questions],
         list(_settings(network)),
     ]
@@ -149,18 +149,16 @@ def _block(entries: list[str]) -> str:
     return f"{{ {'; '.join(entries)} }}" if entries else "{}"
 
 
-def _world(network: Network) -> str | None:
-    world = network.world
-    if world is None or not world.files:
-        return world.name if world and world.name.partition("(")[0] in WORLD_NAMES else None
-    name = next(iter(world.files))
-    beside = Path(network.source.name).parent / name
-    return quoted((beside if beside.exists() else Path(name)).resolve().as_posix())
+def world_expression(world: World, file: str | None) -> str | None:
+    """What follows `world` in a file that can find the world's own file at `file`. None where it has no name."""
+    if file:
+        return f"maze({quoted(file)})" if world.layout else quoted(file)
+    return world.name if not world.files and world.name.partition("(")[0] in WORLD_NAMES else None
 
 
-def _surroundings(network: Network) -> Iterator[str]:
+def _surroundings(network: Network, world_file: str | None) -> Iterator[str]:
     symbols, columns = network.symbols, network.columns
-    if world := _world(network):
+    if world := network.world and world_expression(network.world, world_file):
         yield f"world {world}"
     for kind, names in (("actions", symbols.actions), ("observations", symbols.observations)):
         if names and not world:

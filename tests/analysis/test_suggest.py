@@ -13,7 +13,7 @@ from qnet.worlds.catalog import make_world, read_world
 
 
 def suggested(world):
-    net = network(suggest_source(world, "ring(1)"), world)
+    net = network(suggest_source(world), world)
     assert {finding.code for finding in check_network(net)} <= {"constant", "redundant"}
     assert all(question.declared for question in net.questions)
     return net
@@ -29,7 +29,7 @@ def test_the_maze_needs_fewer_questions_than_the_full_tree():
 def test_built_in_worlds(name, size):
     world = make_world(name, [size], Path())
     assert len(suggested(world).questions) <= len(world.states) + 2
-    assert network(suggest_source(world, f"{name}({size})")).world.states == world.states
+    assert network(suggest_source(world)).world.states == world.states
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -45,7 +45,7 @@ def test_awkward_names_and_paths_survive(tmp_path, monkeypatch):
     path.write_text(text)
     (tmp_path / "map.txt").write_text("..\n.#\n")
     for world in read_world(path), read_world(tmp_path / "map.txt"), make_world("maze", ["map.txt"], tmp_path):
-        net = network(suggest_source(world, "unused"))
+        net = network(suggest_source(world, world.name))
         assert net.world.actions == world.actions
         assert all(finding.severity == "note" for finding in check_network(net))
     assert suggested(pomdp("states: 2 actions: path observations: 3 start: 0 T: * 0 1 1 0 O: * 1 0 0 0 0 1"))
@@ -64,4 +64,4 @@ def test_core_tests_number_the_linear_dimension(public_data):
 
 def test_a_huge_world_is_refused():
     with pytest.raises(QnetError, match="too large to suggest"):
-        suggest_source(make_world("ring", [5000], Path()), "ring(5000)")
+        suggest_source(make_world("ring", [5000], Path()))

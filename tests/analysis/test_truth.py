@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from small_worlds import TIGER, TREE, network, noisy_world, outcomes, pomdp
 
+import qnet
 from qnet.analysis import recursion, truth
 from qnet.analysis.truth import exact_answers, unbounded_questions
-from qnet.diagnostics import QnetError
+from qnet.diagnostics import QnetError, Source
 from qnet.graph.expressions import evaluate
 
 MIXED = """
@@ -117,6 +118,14 @@ def test_unbounded_returns_are_named():
     assert unbounded_questions(net) == [net.positions["endless"]]
     with pytest.raises(QnetError, match="`q` has no exact answer: its return is unbounded"):
         answers("world compass(3)\nquestion q { when forward; cumulant 1; until red }")
+
+
+def test_a_return_may_be_unbounded_where_no_actions_lead():
+    world = pomdp("states: 3 actions: go observations: off on start: 0 T: go 0 1 0 1 0 0 0 0 1 O: go 0 1 1 0 1 0")
+    text = "question wait { cumulant 1; until on }\nquestion then_ { target wait }\nquestion dark { target off }"
+    found = qnet.truth(Source("", text), world=world).as_json()["answers"]
+    assert found == {"wait": [2, 1, None], "then_": [1, 2, None], "dark": [1, 0, 1]}
+    assert np.isfinite(exact_answers(network(text, world)).answers).all()
 
 
 def test_a_loop_is_solved_only_if_it_contracts():

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+import qnet
 from qnet.diagnostics import QnetError, Source
 from qnet.editor.formatter import format_source
 
@@ -33,6 +34,17 @@ def test_the_examples_are_formatted(path):
 def test_layout(text, expected):
     assert format_source(Source("", text)) == expected
     assert format_source(Source("", expected)) == expected
+
+
+def test_a_file_keeps_its_line_ends_and_permissions(tmp_path):
+    file = tmp_path / "windows.qnet"
+    file.write_bytes("\ufeffworld ring(5)\r\n".encode())
+    assert not qnet.fmt(file, check=True)
+    file.write_bytes(b"world  ring(5)\r\n")
+    file.chmod(0o600)
+    mode = file.stat().st_mode
+    assert qnet.fmt(file)
+    assert (file.read_bytes(), file.stat().st_mode) == (b"world ring(5)\r\n", mode)
 
 
 def test_a_syntax_error_is_reported_and_nothing_is_formatted():
