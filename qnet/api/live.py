@@ -1,5 +1,6 @@
 """Using a network: in the user's own loop, or over a log."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from qnet.api.files import Overrides
+from qnet.api.training import counts
 from qnet.diagnostics import Diagnostic, QnetError, fault
 from qnet.runs.agent import Agent
 from qnet.runs.folder import protect
@@ -27,11 +29,11 @@ def load(
     if (folder := run_folder(file)) and world is None and not set:
         return open_run(folder).agent(run)
     setup = prepare(file, world, set, data)
-    return Agent(setup.network, setup.overrides, seed=seed)
+    return Agent(setup.network, setup.overrides, **counts(seed=seed))
 
 
 def predict(
-    folder: str | Path,
+    folder: str | os.PathLike[str],
     data: Data,
     out: str | Path = "-",
     *,

@@ -19,7 +19,7 @@ from qnet.runs.bench import Bench, Job, Record, Setting, identity, run_here, run
 from qnet.runs.folder import Format, digest, protect, read_sealed, reading, require_same, write_sealed
 from qnet.runs.run import Interrupted, Progress
 from qnet.runs.scores import Scores, plain, scored_questions
-from qnet.runs.setup import GYM, Data, WorldChoice, prepare
+from qnet.runs.setup import GYM, Data, WorldChoice, prepare, run_folder
 from qnet.runs.stored import world_digest
 from qnet.runs.sweep import Outcome, Sweep, column_name
 from qnet.worlds.world import World
@@ -57,8 +57,12 @@ def sweep(
     """
     require_one_of(resume=resume, overwrite=overwrite)
     require_target(target, here=not cluster)
-    given = counts(steps=steps, runs=runs, seed=seed)
-    steps, runs, seed, score = given.get("steps"), given["runs"], given["seed"], as_names(score or ())
+    given, score = counts(steps=steps, runs=runs, seed=seed, jobs=jobs), as_names(score or ())
+    steps, runs, seed, jobs = given.get("steps"), given.get("runs", 1), given.get("seed", 0), given.get("jobs")
+    if run_folder(file):
+        raise fault(
+            "usage", "a sweep needs a .qnet file", file=file, help="a run folder has its source in network.qnet"
+        )
     if isinstance(data, str) and data == "-":
         raise fault("usage", "standard input can be read only once, so a sweep needs a file")
     protect(table, file, world, data)

@@ -48,7 +48,7 @@ def train(
     """
     require_one_of(resume=resume, overwrite=overwrite)
     require_target(target)
-    asked = counts(steps=steps, runs=runs, seed=seed)
+    asked, jobs = counts(steps=steps, runs=runs, seed=seed), counts(jobs=jobs).get("jobs")
     if score:
         asked["score"] = as_names(score)
     keep = bool(out or resume)
@@ -113,8 +113,8 @@ def train(
 
 
 def counts(**given: int | None) -> dict[str, Any]:
-    """Those of `steps`, `runs` and `seed` that are given, as whole numbers within their limits."""
-    limits = {"steps": (1, MOST_STEPS), "runs": (1, MOST_RUNS), "seed": (0, MOST_SEED)}
+    """Those of `steps`, `runs`, `jobs` and `seed` that are given, as whole numbers within their limits."""
+    limits = {"steps": (1, MOST_STEPS), "runs": (1, MOST_RUNS), "jobs": (1, MOST_RUNS), "seed": (0, MOST_SEED)}
     for name, value in given.items():
         least, most = limits[name]
         if value is not None and not (least <= value <= most and value == int(value)):
@@ -136,9 +136,15 @@ def _with_experience(setup: Setup, origin: Run) -> Setup:
     if setup.log and setup.network.world:
         advice = "to go on learning from a log, use `qnet predict RUN --data LOG --learn --save NEW`"
         raise fault("usage", "this run has its own world, which a log cannot replace", file=origin.folder, help=advice)
-    if setup.log or (plan := origin.plan) is None:
+    plan = origin.plan or Plan()
+    if setup.log or setup.network.world:
         return setup
-    return setup.reading(plan.data) if plan.data else dataclasses.replace(setup, gym=plan.gym)
+    if plan.gym:
+        return dataclasses.replace(setup, gym=plan.gym)
+    if not (plan.data and Path(plan.data).exists()):
+        lack = f"the log of this run is no longer at {plan.data}" if plan.data else "this run did not learn from a file"
+        raise fault("file", lack, file=origin.folder, help="give a log with --data")
+    return setup.reading(plan.data)
 
 
 def _further_plan(origin: Run, asked: Mapping[str, Any]) -> Plan:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from qnet.runs.run import Run
 
 MOST_LINES, _MOST_COLUMNS = 1000, 400
 _CONTEXT = 3
+# The folders of a quoted or absolute path, which a param can hold.
+_FOLDERS = re.compile(r'(?<=")[^"]*[/\\](?=[^"]*\.\w+")|(?<![^"])/[^"]*/')
 
 
 class Setting(NamedTuple):
@@ -81,7 +84,7 @@ def _spelled(value: Any) -> str:
         return str(value).lower()
     if isinstance(value, int | float):
         return f"{value:,}".removesuffix(".0")
-    return "–" if value is None else str(value)
+    return "–" if value is None else _FOLDERS.sub("", str(value))
 
 
 def listing(text: str, lexer: Lexer) -> list[Line]:

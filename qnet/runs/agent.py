@@ -1,6 +1,7 @@
 """A network that answers, and learns, in its user's own loop."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -29,7 +30,7 @@ Symbol = str | int | float | None
 Signals = Mapping[str, float | str | None] | ArrayLike | None
 
 _UNDER_WAY, _BEHAVIOUR = f"{TRIAL}.under_way", f"{TRIAL}.{BEHAVIOUR}"
-_DECLARED_PROBABILITY = -1.0
+_DECLARED_PROBABILITY, _MISSING = -1.0, -1
 
 
 class Answers(Mapping[str, float]):
@@ -118,7 +119,7 @@ class Agent:
         observation: Symbol = None,
         signals: Signals = None,
         *,
-        reward: float = 0.0,
+        reward: float | str | None = 0.0,
         probability: float | None = None,
         terminal: bool = False,
         learn: bool = True,
@@ -140,6 +141,7 @@ class Agent:
             raise fault("bad-step", f"a probability is between 0 and 1, not {probability}")
         if signals is not None or self.signals:
             signals = self._readings(signals)
+        reward = 0.0 if reward == 0 else self._reward(reward)
         chance = self._chance(taken, seen, WITHIN) if self._behaviour else self._probability
         answers = Answers()
         answers.array = self.learner.step(
@@ -235,6 +237,8 @@ class Agent:
             return codes[symbol.item() if isinstance(symbol, np.ndarray) and symbol.size == 1 else symbol]
         if isinstance(symbol, str) and (code := matcher(names)(symbol)) is not None:
             return code
+        if names and symbol is not None and str(symbol) in self._markers:
+            return _MISSING
         if not names:
             raise fault("bad-step", f"this network has no {kind}s", help="give readings as `signals=...`")
         listed = f"the {kind}s are {', '.join(names[:20])}{', ...' if names[20:] else ''}"
@@ -262,12 +266,19 @@ class Agent:
         readings[np.isinf(readings)] = np.nan
         return readings
 
-    def _read(self, cell: Any) -> float | None:
+    def _reward(self, given: Any) -> float:
+        try:
+            reward = float(given)
+        except (TypeError, ValueError):
+            reward = self._read(given, "the reward")
+        return math.nan if math.isinf(reward) or reward in self._markers.numbers else reward
+
+    def _read(self, cell: Any, what: str = "a signal") -> float:
         """A reading that is given as a log would spell it."""
         if cell is None or (text := str(cell)) in self._markers:
-            return None
+            return math.nan
         if (value := number(text, ".")) is None:
-            raise fault("bad-step", f"signals must be numbers, or None where missing, and one is {cell!r}")
+            raise fault("bad-step", f"{what} must be a number, or None where missing, and this one is {cell!r}")
         return value
 
     def _reading(self, signals: Any, name: str) -> Any:
@@ -279,6 +290,16 @@ class Agent:
 
     def _order(self) -> str:
         return f"the signals are {', '.join(self.signals[:20])}" if self.signals else ""
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        """Copies and pickles leave the compiled kernel behind."""
+        return self.network, self._overrides, self._seed, self.state() if "learner" in vars(self) else None
+
+    def __setstate__(self, pickled: tuple[Any, ...]) -> None:
+        network, overrides, seed, state = pickled
+        Agent.__init__(self, network, overrides, seed=seed)
+        if state:
+            self.restore(state)
 
     def _repr_svg_(self) -> str:
         from qnet.diagrams.render import to_svg

@@ -53,7 +53,8 @@ class Format(NamedTuple):
     def read(self, folder: Path) -> dict[str, Any]:
         path = self.manifest(folder)
         if not path.is_file():
-            reason = f"it has no {path.name}" if folder.is_dir() else "there is no folder of this name"
+            absent = "it is a file" if folder.exists() else "there is no folder of this name"
+            reason = f"it has no {path.name}" if folder.is_dir() else absent
             advice = "give a folder that `qnet train` wrote, such as runs/NAME-1" if self.kind == "run" else ""
             if (whole := self.newest(folder)) != folder:
                 advice = f"replacing it was cut short, and the new {self.kind} is whole in {whole}"
@@ -136,7 +137,7 @@ class Format(NamedTuple):
         taken = self._contents(folder)
         if self.manifest(earlier := folder if self.manifest(folder).exists() else self.newest(folder)).exists():
             if not overwrite:
-                advice = "choose another folder, or ask to carry on training (--resume) or to replace it (--overwrite)"
+                advice = "choose another folder, or replace it with --overwrite; `qnet train` can also --resume it"
                 raise fault("exists", f"this folder holds an earlier {self.kind}", file=folder, help=advice)
             self.read(earlier)
         elif taken and not (folder / _CLAIM).exists():

@@ -1,6 +1,7 @@
 """The outcome of training, in memory or read back from its folder."""
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -56,6 +57,12 @@ class Run:
     """What the checks found before training. A folder does not keep them; `qnet.check(folder)` finds them again."""
     states: Mapping[int, Arrays] = field(default_factory=dict, repr=False)
     """The weights of each run, where there is no folder."""
+
+    def __fspath__(self) -> str:
+        """A Run can stand wherever its folder can."""
+        if self.folder is None:
+            raise fault("usage", "this run has no folder", help="train it with `out=...`, or use its `agent()`")
+        return str(self.folder)
 
     @property
     def rmse(self) -> list[float]:
@@ -155,8 +162,11 @@ class Interrupted(KeyboardInterrupt):
         super().__init__()
         self.result = result
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Interrupted, (self.result,)
 
-def open_run(folder: str | Path) -> Run:
+
+def open_run(folder: str | os.PathLike[str]) -> Run:
     """Read a run folder. One that is still training, or was killed, has weights from its checkpoints but no scores."""
     folder = Path(folder)
     network, manifest = reopen(folder)

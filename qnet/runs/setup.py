@@ -17,7 +17,7 @@ from qnet.worlds.world import World
 if TYPE_CHECKING:
     from qnet.experience.logs import Log
 
-File = str | Path | Source
+File = str | os.PathLike[str] | Source
 """A .qnet file, a run folder, or text in memory."""
 WorldChoice = str | Path | World | None
 Data = Any
@@ -82,10 +82,10 @@ def prepare(
     if folder := run_folder(file):
         if world is not None or overrides:
             advice = f"to vary it, start from {folder / 'network.qnet'}"
-            raise fault("usage", "a run folder has its own world and settings", file=file, help=advice)
+            raise fault("usage", "a run folder has its own world and settings", file=folder, help=advice)
         network, manifest = reopen(folder)
         return Setup(network, manifest["network"]["set"]).reading(data)
-    source = file if isinstance(file, Source) else load_source(file)
+    source = file if isinstance(file, Source) else load_source(os.fspath(file))
     if data is not None:
         return _prepare_with_log(source, overrides, data)
     if isinstance(world, str) and world.startswith(GYM):

@@ -177,6 +177,13 @@ def test_a_short_run_shows_beside_a_long_one():
     assert not chart([long], errors=True).log_x
 
 
+def test_a_path_in_a_param_is_shown_without_its_folders(tmp_path):
+    (map_file := tmp_path / "map.txt").write_text("..\n.<\n")
+    file = qnet.Source(str(tmp_path / "m.qnet"), RING.replace("ring(5)", 'maze(map)\nparam map = "x"'))
+    page = qnet.report(qnet.train(file, steps=10, set={"map": f'"{map_file}"'}))
+    assert "map.txt" in page and tmp_path.name not in page
+
+
 def test_the_command(runs, tmp_path):
     twin = shutil.copytree(runs["ring"].folder, tmp_path / "again" / "ring")
     command("report", runs["ring"].folder, twin, "-o", tmp_path / "out.html")

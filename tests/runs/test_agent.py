@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import numpy as np
 import pytest
 from training_helpers import RING, SENSORS, assert_same_arrays, sensor_columns
@@ -97,6 +100,27 @@ def test_readings_can_be_spelled_as_in_a_log():
         answers("1,234")
 
 
+def test_missing_symbols_and_rewards_are_read_as_in_a_log():
+    text = """actions a, b; observations x, y
+    data { action "A"; observation "O"; reward "R"; missing -200 }
+    question paid { when a; cumulant reward; discount 0.5 }"""
+    random, file = np.random.default_rng(0), qnet.Source("f", text)
+    cells = {"A": ["a", "b", ""], "O": ["x", "y", "NA"], "R": ["1", "0", "2,5", "?", "-200", "inf"]}
+    log = {name: random.choice(choices, 200).tolist() for name, choices in cells.items()}
+    agent = qnet.load(file)
+    for action, observation, reward in zip([None, *log["A"]], log["O"], log["R"]):
+        agent.step(action, observation, reward=reward)
+    assert agent.step("a", "x", reward=None) == qnet.load(file).fit(log).step("a", "x", reward=np.nan)
+
+
+def test_copies_and_pickles_of_an_agent_go_their_own_way():
+    agent = qnet.train(qnet.Source("ring.qnet", RING), steps=500).agent()
+    agent.step("next", "off")
+    twins = copy.deepcopy(agent), pickle.loads(pickle.dumps(agent)), agent
+    first, *others = (twin.step("previous", "on") for twin in twins)
+    assert others == [first, first]
+
+
 def test_a_saved_agent_carries_on_exactly(tmp_path):
     agent, events = qnet.load(ring, set={"depth": 3}, seed=2), list(walk(200))
     agent.save(tmp_path)
@@ -117,7 +141,7 @@ def test_a_saved_agent_carries_on_exactly(tmp_path):
         ({"action": "up"}, "needs 2 signals"),
         ({"action": "up", "signals": [1, 2, 3]}, "needs 2 signals"),
         ({"action": "up", "signals": {"wave": 1}}, "`drift` is not given"),
-        ({"action": "up", "signals": ["a", 2]}, "must be numbers"),
+        ({"action": "up", "signals": ["a", 2]}, "must be a number"),
         ({"action": "up", "observation": [1, 2]}, "has no observations"),
         ({"action": "up", "signals": [1, 2], "probability": 2}, "between 0 and 1"),
     ],

@@ -14,7 +14,7 @@ def first(tmp_path_factory):
 
 
 def test_each_run_goes_on_with_new_experience_and_scores(first):
-    further = qnet.train(first.folder, steps=2000)
+    further = qnet.train(first, steps=2000)
     assert [(scores.seed, scores.steps) for scores in further.scores] == [(2, 2000), (3, 2000)]
     assert (further.plan.earlier_steps, further.agent(1).learner.events) == (30_000, 32_002)
     assert max(further.rmse) < 0.05 < min(qnet.train(first.folder / "network.qnet", steps=2000, runs=2).rmse)
