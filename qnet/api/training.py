@@ -15,7 +15,7 @@ from qnet.runs.batches import Target, require_target
 from qnet.runs.folder import remove_scratch, require_same
 from qnet.runs.run import Interrupted, Plan, Progress, Run, open_run
 from qnet.runs.setup import Data, File, Setup, WorldChoice, prepare, run_folder
-from qnet.runs.stored import RUN, describe, starting_state, store
+from qnet.runs.stored import RESULTS, RUN, describe, starting_state, store
 
 MOST_RUNS, MOST_STEPS, MOST_SEED = 100_000, 10**15, 2**62
 
@@ -86,8 +86,9 @@ def train(
         try:
             if origin and not earlier:
                 trainer.findings += (_further_note(origin, plan),)
+                with_world = bool(setup.network.world and origin.plan and origin.plan.seed == plan.seed)
                 for number in range(plan.runs):
-                    training.put(number, starting_state(origin.weights(number)))
+                    training.put(number, starting_state(origin.weights(number), with_world=with_world))
             if folder and not earlier:
                 store(folder, setup.network, setup.overrides, plan=dataclasses.asdict(plan))
             if notify:
@@ -148,9 +149,10 @@ def _with_experience(setup: Setup, origin: Run) -> Setup:
 
 
 def _further_plan(origin: Run, asked: Mapping[str, Any]) -> Plan:
-    """Each of `origin`'s runs goes on, with a seed that none of them had, so that its experience is new."""
+    """Each of `origin`'s runs goes on. A world does too, but an environment needs a new seed not to repeat itself."""
     before = origin.plan or Plan()
-    plan = dataclasses.replace(Plan(runs=before.runs, seed=before.seed + before.runs, score=before.score), **asked)
+    seed = before.seed + (before.runs if before.gym else 0)
+    plan = dataclasses.replace(Plan(runs=before.runs, seed=seed, score=before.score), **asked)
     if plan.runs > before.runs:
         message = f"{plan.runs:,} runs cannot carry on from the weights of {before.runs:,}"
         advice = "to start from new weights, train the folder's network.qnet"
@@ -176,3 +178,6 @@ def _require_same_training(folder: Path, earlier: Run, setup: Setup, plan: Plan)
     asked = dataclasses.asdict(plan) | {"data": earlier.plan.data}
     require_same(folder, dataclasses.asdict(earlier.plan), asked, advice=further if earlier.finished else "")
     remove_scratch(folder)
+    if not earlier.finished:
+        # The next checkpoint would leave these scores behind.
+        (folder / RESULTS).unlink(missing_ok=True)

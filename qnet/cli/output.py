@@ -76,12 +76,18 @@ def reporting(as_json: bool) -> Iterator[None]:
 @contextmanager
 def working(label: str, unit: str, as_json: bool) -> Iterator[Callable[[int, int | None], None]]:
     """A long job, with a progress bar. It winds up as after Ctrl-C when a scheduler or a service manager ends it."""
-    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    earlier = signal.signal(signal.SIGTERM, _interrupt_once)
     try:
         with reporting(as_json), _progress_bar(label, unit) as progress:
             yield progress
     finally:
         signal.signal(signal.SIGTERM, earlier)
+
+
+def _interrupt_once(*_: object) -> None:
+    # `timeout` and some schedulers signal both a process and its group.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    raise KeyboardInterrupt
 
 
 @contextmanager

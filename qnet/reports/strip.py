@@ -74,6 +74,9 @@ def traces(tour: Tour, frames: Sequence[Frame]) -> Figure:
     for axes, (name, position) in zip(panels, shown):
         if exact := [frame.exact[position] for frame in frames if frame.exact is not None]:
             axes.step(steps, exact, where="mid", color="#c3c9d1", lw=3, label="exact")
+        if tour.extremes is not None:
+            # Or an answer that stays put would have its tiny error fill the panel.
+            axes.update_datalim([(steps[0], value) for value in tour.extremes[:, position]])
         predicted = [frame.answers[position] for frame in frames]
         axes.step(steps, predicted, where="mid", color="#1f6fb2", lw=1, marker=marker, label="predicted")
         axes.set_title(name[:100], loc="left", fontsize="medium", parse_math=False)

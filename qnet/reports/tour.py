@@ -59,6 +59,8 @@ class Tour:
         except QnetError:
             truth = None
         self._learner, self._has_truth = agent.learner, truth is not None
+        self.extremes = np.array([truth.answers.min(axis=0), truth.answers.max(axis=0)]) if truth else None
+        """[least or greatest, question]: of the exact answers in all states."""
         self._simulation = Simulation(network, seed, truth, np.arange(len(network.questions)))
         self.most_steps = min(MOST_STEPS, MOST_ANSWERS // len(network.questions))
         self._chosen: list[int | None] = []

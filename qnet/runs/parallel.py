@@ -3,8 +3,8 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from threading import Event, Lock
 
 _TICK_SECONDS = 0.1
@@ -37,15 +37,20 @@ def cores() -> int:
 
 def on_threads(jobs: Iterable[Callable[[Event], None]], workers: int | None, tick: Callable[[], None]) -> None:
     """Do the jobs, calling `tick` meanwhile. After an error or Ctrl-C, set their event and let running ones wind up."""
-    stop = Event()
+    stop, places = Event(), dict[Future[None], int]()
     with ThreadPoolExecutor(workers or cores()) as pool:
         try:
-            pending = {pool.submit(job, stop) for job in jobs}
+            places.update((pool.submit(job, stop), place) for place, job in enumerate(jobs))
+            pending = set(places)
             while pending:
                 done, pending = wait(pending, _TICK_SECONDS, FIRST_EXCEPTION)
-                for future in done:
+                for future in sorted(done, key=places.__getitem__):
                     future.result()
                 tick()
         finally:
             stop.set()
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
+            while running := [future for future in places if not future.done()]:
+                # They are saving their work, which a second Ctrl-C must not lose.
+                with suppress(KeyboardInterrupt):
+                    wait(running)

@@ -142,6 +142,12 @@ class ReturnScorer:
         recent_steps = np.arange(rows - len(recent), rows)
         return ReturnScores(steps, tally["bins"][: len(steps)], recent_steps, recent[:, 0], recent[:, 1])
 
+    def close(self) -> None:
+        """The data ends here. Afterwards, the state holds none of its rows."""
+        if self._held:
+            self._score(self._tally, self._held)
+            self._held = 0
+
     def state(self) -> dict[str, NDArray[Any]]:
         held = {"codes": self._events.codes, "values": self._events.values, "answers": self._answers}
         state = self._tally | {name: array[: self._held] for name, array in held.items()}

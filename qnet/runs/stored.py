@@ -41,11 +41,13 @@ def learner_state(state: Arrays) -> dict[str, Any]:
     return {name: array for name, array in state.items() if not name.startswith(f"{TRIAL}.")}
 
 
-def starting_state(state: Arrays) -> Arrays:
-    """What a further run takes over from a weights file: all that was learned, and no experience or scores."""
-    group = f"{TRIAL}.{BEHAVIOUR}"
-    kept = {_NAMES: state[_NAMES], FIRST_EVENT: state["events"]}
-    return learner_state(state) | nested(group, within(group, state)) | kept
+def starting_state(state: Arrays, *, with_world: bool) -> Arrays:
+    """What a further run takes over from a weights file: all that was learned, perhaps the world, and no scores."""
+    groups = (BEHAVIOUR, "world", "experience") if with_world else (BEHAVIOUR,)
+    prefixes = (_NAMES, *(f"{TRIAL}.{group}." for group in groups))
+    kept = {name: array for name, array in state.items() if name.startswith(prefixes)}
+    # Where the episode goes on, its latest event serves as the first.
+    return learner_state(state) | kept | {FIRST_EVENT: np.array(max(0, int(state["events"]) - with_world))}
 
 
 def label(network: Network) -> Arrays:

@@ -105,6 +105,8 @@ class Training:
             self._finish(trials)
 
     def _finish(self, trials: dict[int, Trial]) -> None:
+        for trial in trials.values():
+            trial.wind_up()
         self._save(trials)
         self._scores.update({run: trial.scores() for run, trial in trials.items()})
 

@@ -96,9 +96,12 @@ class Trial(ABC):
         self._learner.restore(learner_state(state))
         self._first_event = int(state.get(FIRST_EVENT, 0))
         for name, part in self._parts.items():
-            # A starting state has no experience or scores yet.
-            if (saved := within(f"{TRIAL}.{name}", state)) or self._events:
+            # The starting state of a further run lacks some parts.
+            if saved := within(f"{TRIAL}.{name}", state):
                 part.restore(saved)
+
+    def wind_up(self) -> None:  # noqa: B027
+        """Drop what only carrying on needs, if the run has reached its end."""
 
     @abstractmethod
     def _room(self, rows: int) -> int: ...
@@ -207,6 +210,10 @@ class TrialAgainstReturns(Trial):
         if self._behaviour:
             self._behaviour.probabilities(chunk.codes)
         return Lesson(chunk, np.arange(rows), functools.partial(self._scorer.update, chunk))
+
+    def wind_up(self) -> None:
+        if self._planned in (None, self.steps):
+            self._scorer.close()
 
     def scores(self) -> Scores:
         found, names = self._scorer.scores(), np.array(self._names)

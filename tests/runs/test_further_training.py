@@ -13,11 +13,16 @@ def first(tmp_path_factory):
     return qnet.train(qnet.Source("ring.qnet", RING), steps=30_000, runs=2, out=tmp_path_factory.mktemp("first"))
 
 
-def test_each_run_goes_on_with_new_experience_and_scores(first):
-    further = qnet.train(first, steps=2000)
-    assert [(scores.seed, scores.steps) for scores in further.scores] == [(2, 2000), (3, 2000)]
-    assert (further.plan.earlier_steps, further.agent(1).learner.events) == (30_000, 32_002)
-    assert max(further.rmse) < 0.05 < min(qnet.train(first.folder / "network.qnet", steps=2000, runs=2).rmse)
+def test_in_a_world_it_learns_what_one_longer_run_does(first):
+    further, longer = qnet.train(first, steps=2000), qnet.train(first.network.source, steps=32_000, runs=2)
+    assert [(scores.seed, scores.steps) for scores in further.scores] == [(0, 2000), (1, 2000)]
+    assert further.plan.earlier_steps == 30_000 and further.curve["rmse"].max() < 0.05
+    assert_same_arrays(further.agent(1).learner.state(), longer.agent(1).learner.state())
+
+
+def test_another_seed_or_a_saved_agent_begins_an_episode(first, tmp_path):
+    for further in (qnet.train(first, steps=2000, seed=9), qnet.train(first.agent().save(tmp_path), steps=2000)):
+        assert further.agent().learner.events == 32_002 and further.rmse[0] < 0.05
 
 
 def test_it_resumes_without_the_first_folder(first, tmp_path):

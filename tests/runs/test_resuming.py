@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 from training_helpers import RING, SENSORS, command, csv_text, sensor_columns, wait_until, write
@@ -71,7 +72,9 @@ def test_a_signal_from_outside_during_training(unbroken, tmp_path, sent, status)
     sent = "SIGTERM" if sent == "SIGINT" and "--data" in arguments else sent
     with start([sys.executable, "-c", SLOWED], arguments, tmp_path) as process:
         wait_until((tmp_path / "weights-0.npz").exists, process)
-        process.send_signal(getattr(signal, sent))
+        for _ in range(2):
+            process.send_signal(getattr(signal, sent))
+            time.sleep(0.02)
         _, messages = process.communicate()
     assert process.returncode == status
     assert b"Traceback" not in messages

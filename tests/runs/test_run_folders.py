@@ -3,7 +3,7 @@ import shutil
 
 import numpy as np
 import pytest
-from training_helpers import RING, assert_same_arrays, write
+from training_helpers import RING, SENSORS, assert_same_arrays, sensor_columns, write
 
 import qnet
 from qnet.graph import settings
@@ -44,6 +44,13 @@ def test_a_folder_outlives_its_world_file_and_the_defaults(tmp_path, monkeypatch
     assert np.array_equal(agent.step("turn", "on").array, expected)
     assert agent.network.world.files == {"map.txt": "..\n.<\n"}
     assert agent.network.world.layout.walls.shape == (2, 2)
+
+
+def test_finished_weights_hold_no_copy_of_the_log(tmp_path):
+    log = sensor_columns(3000)
+    run = qnet.train(qnet.Source("s.qnet", SENSORS), data=log, out=tmp_path)
+    assert not any(array.shape[:1] == (3000,) for array in run.weights().values())
+    assert qnet.train(tmp_path, data=log, resume=True).errors == run.errors
 
 
 def test_new_folders_get_fresh_names(tmp_path, monkeypatch):
