@@ -125,6 +125,11 @@ class Network:
         return sum(not question.output for question in self.questions)
 
     @property
+    def adapts(self) -> bool:
+        """Whether the learner fits itself to the units of signals and answers."""
+        return self.answers.scale and self.learn.rule == "default"
+
+    @property
     def input_symbols(self) -> tuple[int, int]:
         """How many actions and observations the answer network tells apart. A log's column adds "missing"."""
         pairs = (self.symbols.actions, self.columns.action), (self.symbols.observations, self.columns.observation)

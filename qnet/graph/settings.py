@@ -77,3 +77,15 @@ RULE_DEFAULTS: dict[str, dict[str, Any]] = {
     "uoro": _GVF_NETWORK,
     "gradient_td": _GVF_NETWORK,
 }
+
+# What the answer network adds to a signal's own forecast is mostly noise, which large steps would chase.
+_WITH_SIGNALS: dict[str, Any] = {"step": 0.04, "decay": 6000.0}
+# With more signals than this, the others say as much as lags and tiles would, at far less cost.
+_FEW_SIGNALS = 16
+
+
+def rule_defaults(rule: str, signals: int) -> dict[str, Any]:
+    """The settings in which a rule, on this many signals, departs from the fields' own defaults."""
+    if rule != "default" or not signals:
+        return RULE_DEFAULTS[rule]
+    return RULE_DEFAULTS[rule] | _WITH_SIGNALS | ({"lags": 3, "tilings": 4} if signals <= _FEW_SIGNALS else {})

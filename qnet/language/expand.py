@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from qnet.graph.expressions import ONE, ZERO, Expr, constant
 from qnet.graph.network import Behaviour, Network, Question
-from qnet.graph.settings import RULE_DEFAULTS
+from qnet.graph.settings import rule_defaults
 from qnet.language.settings import SETTINGS
 from qnet.language.syntax import quoted, spelled
 from qnet.language.values import complement_of, is_condition
@@ -204,11 +204,12 @@ def _setting(value: object) -> str:
 
 def _settings(network: Network) -> Iterator[str]:
     rule = network.learn.rule
+    defaults = rule_defaults(rule, len(network.symbols.signals))
     for block, chosen in (("answers", network.answers), ("learn", network.learn)):
         entries = []
         for name, setting in SETTINGS[block].items():
             value = getattr(chosen, setting.field)
-            if name != "rule" and value != RULE_DEFAULTS[rule].get(setting.field, getattr(type(chosen), setting.field)):
+            if name != "rule" and value != defaults.get(setting.field, getattr(type(chosen), setting.field)):
                 entries.append(f"{name} {value if setting.choices else _setting(value)}")
         if block == "learn" and rule != "default":
             yield f"learn {rule} {_block(entries)}"

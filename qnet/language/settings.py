@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from qnet.diagnostics import Span
 from qnet.graph.network import Columns
-from qnet.graph.settings import RULE_DEFAULTS, AnswerSettings, LearnSettings
+from qnet.graph.settings import AnswerSettings, LearnSettings, rule_defaults
 from qnet.language.evaluator import Evaluator
 from qnet.language.findings import Refusal, listing, nearest, nearest_or_all
 from qnet.language.limits import MOST_NESTING
@@ -78,7 +78,9 @@ class Settings:
 
     def learner(self) -> tuple[AnswerSettings, LearnSettings]:
         answers, learn = self._read("answers"), self._read("learn")
-        defaults = RULE_DEFAULTS[learn.get("rule", LearnSettings().rule)]
+        defaults = rule_defaults(
+            learn.get("rule", LearnSettings().rule), len(self.evaluator.vocabulary.symbols.signals)
+        )
 
         def with_defaults(block: str, given: dict[str, Any]) -> dict[str, Any]:
             return {s.field: defaults[s.field] for s in SETTINGS[block].values() if s.field in defaults} | given

@@ -6,6 +6,7 @@ from qnet.arrays.program import Program
 from qnet.arrays.values import ROWS, UNITS, Axis, Value, maximum, where
 from qnet.experience.chunk import FIRST, TERMINAL
 from qnet.graph.network import Network
+from qnet.learners.glitches import without_glitches
 from qnet.learners.memory import Frame
 
 
@@ -25,7 +26,8 @@ def receive(program: Program, network: Network, now: Frame, learning: Value) -> 
     now["mode"] = mode = whole("mode")
     now["reward"] = program.buffer("reward", role="input")[()]
     if network.symbols.signals:
-        now["signals"] = program.buffer("signals", signal_axis(network), role="input")[()]
+        signals = program.buffer("signals", signal_axis(network), role="input")[()]
+        now["signals"] = without_glitches(program, signals, now["first"], learning) if network.adapts else signals
 
     # A transition teaches unless it begins an episode or the caller withholds it with probability 0.
     given = program.buffer("probability", role="input")[()]

@@ -1,18 +1,16 @@
 """The level and scale of unbounded answers, so that raw units need no tuning.
 
-A question about signals starts from the forecast that they stay as they are, and four weights of its own slide it
+A question about signals starts from the forecast that they stay as they are, and five weights of its own slide it
 through ever slower averages of that forecast, down to the running mean. A shared layer could not learn that in the
 few thousand rows of a typical log. Any other unbounded question starts from its running mean. The answer network
 adds the rest, in units of how far the answer usually strays.
 """
 
-import networkx
 import numpy as np
 
 from qnet.arrays.program import Buffer
 from qnet.arrays.values import Value, absolute, clip, is_finite, maximum, minimum, real, where
-from qnet.graph.expressions import ZERO, Expr, apply, constant, leaves, reads_answers
-from qnet.graph.network import Network
+from qnet.graph.expressions import leaves
 from qnet.learners.columns import Lowering, Step
 from qnet.learners.features import DEVIATION_PER_MEAN_DISTANCE, averaging_rate
 from qnet.learners.memory import Frame
@@ -22,33 +20,15 @@ from qnet.learners.setup import Setup
 from qnet.learners.units import choose
 from qnet.learners.weights import Weights, WeightStore
 
-_AVERAGING_STEPS = (2.0, 5.0, 16.0)
+_AVERAGING_STEPS = (2.0, 5.0, 16.0, 40.0)
 _STEP, _DECAY = 0.05, 200.0
-_LARGEST_FORECAST = 256
-
-
-def _staying_forecasts(network: Network) -> list[Expr]:
-    """Each answer if the signals never changed again, or 0 where that has no simple form."""
-    payments = [question.payment for question in network.questions]
-    links = networkx.DiGraph((j, i) for i, payment in enumerate(payments) for j in payment.links)
-    ordered = list(networkx.topological_sort(links)) if networkx.is_directed_acyclic_graph(links) else []
-    found: dict[int, Expr] = {}
-    for position in [*ordered, *(position for position in range(len(payments)) if position not in links)]:
-        (base, coefficients), continuation = payments[position], network.questions[position].continuation
-        if continuation.op == "constant" and continuation.value < 1 and coefficients.keys() <= found.keys():
-            paid = apply("sum", base, *(apply("weigh", factor, found[j]) for j, factor in coefficients.items()))
-            if not reads_answers(paid) and (not coefficients or sum(1 for _ in leaves(paid)) <= _LARGEST_FORECAST):
-                found[position] = apply("mul", constant(1 / (1 - continuation.value)), paid)
-    forecasts = [found.get(position, ZERO) for position in range(len(payments))]
-    return [each if any(leaf.op.endswith("signal") for leaf in leaves(each)) else ZERO for each in forecasts]
 
 
 class Forecast:
     def __init__(self, setup: Setup) -> None:
         self.setup, self.program, self.axis = setup, setup.model.program, setup.model.question
-        network, program, adaptive = setup.network, self.program, setup.model.units.adaptive
-        forecasts = _staying_forecasts(network) if network.symbols.signals else [ZERO] * self.axis.size
-        stays = adaptive & [each != ZERO for each in forecasts]
+        network, program, units = setup.network, self.program, setup.model.units
+        adaptive, forecasts, stays = units.adaptive, units.forecasts, units.adaptive & units.can_stay
         self.stays = program.vector("can_stay", stays, self.axis)
         self.all_stay, self.staying = (
             (stays == adaptive).all(),
@@ -82,7 +62,6 @@ class Forecast:
         count.add((), is_seen * self.setup.learning)
         now["error_bound"] = 8.0 + 0.008 * count[()]
         rate = (is_seen * self.setup.learning * averaging_rate(count[()], self.setup.network)).named("rate")
-        level = self._towards("mean", sample, rate)
 
         def distance(name: str, a: Value, b: Value) -> Value:
             return DEVIATION_PER_MEAN_DISTANCE * self._towards(
@@ -95,6 +74,8 @@ class Forecast:
         self._towards("recent", sample, ending, afresh)
         pace = maximum(ending, rate).named("pace")
         smooth = self._towards("smooth", sample, pace, afresh)
+        # Where events end a return, its mean is that of the smoothed samples, which are returns run backwards.
+        level = self._towards("mean", choose(self.stays, smooth, sample), rate)
         span = distance("stray", smooth, self._state("smoother")[()])
         self._towards("smoother", smooth, pace, afresh)
         now["per_error"] = 1.0 / (error_size + 1e-6 * absolute(sample) + 1e-30)

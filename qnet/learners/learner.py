@@ -30,6 +30,10 @@ class Diverged(QnetError):
         message = f"learning diverged at step {step:,}: the answer to `{question}` grew without bound"
         super().__init__(Diagnostic("diverged", message, network.source, help=remedy))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Lets the error cross between processes without its network."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
 
 class Learner:
     def __init__(self, network: Network, seed: int) -> None:

@@ -5,8 +5,10 @@ import numpy as np
 from qnet.analysis.ranges import answer_ranges
 from qnet.arrays.program import Program
 from qnet.arrays.values import Axis, Operand, Value, clip, real, where
+from qnet.graph.expressions import ZERO
 from qnet.graph.network import Network
 from qnet.learners.memory import Frame
+from qnet.learners.staying import staying_forecasts
 
 _WIDEST_LOGISTIC = 16.0
 
@@ -20,23 +22,28 @@ class Units:
     """answer = low + span · activation
 
     A question with a narrow range has a logistic activation, stretched over that range. For the others it is the
-    identity, and under the default rule low and span follow the data, as a `Forecast` records them for each step.
+    identity. The default rule also gives the identity to questions about signals, and lets low and span follow the
+    data, as a `Forecast` records them for each step.
     """
 
     def __init__(self, program: Program, network: Network, axis: Axis) -> None:
         low, high = answer_ranges(network)
         bounded, activation = np.isfinite(low) & np.isfinite(high), network.answers.activation
-        adapts = network.answers.scale and network.learn.rule == "default"
+        adapts = network.adapts
+        self.forecasts = staying_forecasts(network) if adapts else [ZERO] * axis.size
+        self.can_stay = np.array([each != ZERO for each in self.forecasts])
         # A wide range is a worst case, which answers seldom come near, so it says nothing of their level or scale.
-        is_wide = bounded & (high - low > _WIDEST_LOGISTIC) & adapts
-        bounded &= ~is_wide
+        # Nor is a range as good a start as the forecast that the signals stay.
+        is_clipped = bounded & ((high - low > _WIDEST_LOGISTIC) | self.can_stay) & adapts
+        bounded &= ~is_clipped
         stretched = bounded & (activation == "auto")
         self.logistic = stretched | (activation == "logistic")
         self.adaptive = ~bounded & ~self.logistic & adapts
         self.is_adaptive = program.vector("is_adaptive", self.adaptive, axis)
         self._is_logistic = program.vector("is_logistic", self.logistic, axis)
         span = np.where(stretched, high, 1.0) - np.where(stretched, low, 0.0)
-        self._limits = [program.table(name, x, axis) for name, x in (("least", low), ("most", high)) if is_wide.any()]
+        limits = {"least": low, "most": high} if is_clipped.any() else {}
+        self._limits = [program.table(name, x, axis) for name, x in limits.items()]
         self._fixed = {
             "low": program.vector("answer_low", np.where(stretched, low, 0.0), axis),
             "span": program.vector("answer_span", span, axis),

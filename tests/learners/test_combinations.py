@@ -22,7 +22,7 @@ from qnet.learners.build import standalone_source
         ("chains", "answers { complement; recurrent false }", "without answers that are fed back"),
         ("chains", "answers { lags 2 }", "`lags` has no effect without signals"),
         ("chains", "answers { tilings 2 }", "`tilings` has no effect without signals"),
-        ("mixed", "answers { tiles 4 }", "without tile coding"),
+        ("mixed", "answers { tiles 4; tilings 0 }", "without tile coding"),
         ("chains", "learn td { block 4 }", "without the default rule"),
         ("chains", "learn td { correction_step 0.1 }", "without second weights"),
         ("chains", "learn rtrl { truncation 4 }", "a rule that goes back through time"),

@@ -105,3 +105,53 @@ def test_a_missing_observation_is_not_taken_for_the_first_one():
     seen[np.random.default_rng(0).random(len(seen)) < 0.3] = "NA"
     predicted = qnet.load(Source("log.qnet", text)).predict({"seen": seen}, learn=True)["next"]
     assert predicted[-1000:][seen[-1000:] == "a"].min() > 0.99
+
+
+LIMIT = "signals x, y\noutput question hits { until abs(x) > 0.9; discount 0.9; target 1 }"
+
+
+def test_an_event_at_both_ends_of_a_signals_range_is_foreseen():
+    signals = waves(6000)
+    signals[:, 0] = np.sin(np.arange(6000) / 15)
+    returns = np.zeros(6000)
+    for row in reversed(range(5999)):
+        returns[row] = 1 if abs(signals[row + 1, 0]) > 0.9 else 0.9 * returns[row + 1]
+    found = answers(events(signals), Learner(elaborate(Source("limit.qnet", LIMIT)), 0))[:, 0]
+    assert found.min() >= 0 and found.max() <= 1
+    assert np.sqrt(np.mean((found - returns)[-1100:-100] ** 2)) < 0.6 * returns.std()
+
+
+def test_an_event_that_is_happening_is_expected_before_anything_is_learned():
+    signals = np.repeat([[0.0, 0.0], [1.0, 0.0], [0.0, 0.0]], 5, axis=0)
+    found = answers(events(signals), Learner(elaborate(Source("limit.qnet", LIMIT)), 0))
+    np.testing.assert_allclose(found[:, 0], signals[:, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("count", "block", "expected"),
+    [(16, "", (3, 4)), (17, "", (0, 0)), (2, "answers { tilings 0 }", (3, 0)), (2, "learn td", (0, 0))],
+)
+def test_few_signals_get_lags_and_tiles(count, block, expected):
+    text = f"signals {', '.join(f's{k}' for k in range(count))}\noutput question next {{ target s0 }}\n{block}"
+    for source in (text, qnet.expand(Source("few.qnet", text))):
+        settings = elaborate(Source("few.qnet", source)).answers
+        assert (settings.lags, settings.tilings) == expected
+
+
+@pytest.mark.parametrize(("wild", "rows"), [(-9999, 1), (1e30, 2)])
+def test_a_glitch_is_treated_as_a_missing_reading(wild, rows):
+    glitched, gapped = waves(1000), waves(1000)
+    glitched[500 : 500 + rows, 0], gapped[500 : 500 + rows, 0] = wild, np.nan
+    np.testing.assert_array_equal(answers(events(glitched)), answers(events(gapped)))
+
+
+def test_a_jump_that_lasts_and_spikes_that_recur_are_believed():
+    shifted, spiked = waves(1000), waves(1000)
+    shifted[500:, 0] += 1e4
+    assert answers(events(shifted), learn=False)[502, LEVEL_X] > 9e3
+    assert answers(events(shifted))[502, LEVEL_X] > 5e3
+    spiked[[300, 400, 500], 0] = 1e4
+    assert np.abs(answers(events(spiked))[[300, 500], LEVEL_X]).tolist() == [
+        pytest.approx(0, abs=2),
+        pytest.approx(1e4, rel=0.9),
+    ]

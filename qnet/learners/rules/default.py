@@ -15,9 +15,6 @@ from qnet.learners.optimizers import Updater, falling
 from qnet.learners.setup import Setup
 from qnet.learners.whitening import Whitened
 
-# What the answer network adds to a signal's own forecast is mostly noise, which a full step would chase.
-_SHARE_WITH_SIGNALS = 0.4
-
 
 def default(setup: Setup) -> None:
     model, now, program, network = setup.model, setup.now, setup.model.program, setup.network
@@ -67,9 +64,8 @@ def _learn_block(setup: Setup, whitened: Whitened | None, forecast: Forecast | N
 
     if whitened:
         back_through_time(model, now.earlier(), steps, {}, seeds, lambda *_: None, whitened.note)
-        caution = _SHARE_WITH_SIGNALS if setup.network.symbols.signals else 1.0
         turn = setup.age // learn.block
-        whitened.apply(now, steps, learn.block, turn, lambda layer: setup.step_size(layer) * share * caution)
+        whitened.apply(now, steps, learn.block, turn, lambda layer: setup.step_size(layer) * share)
     else:
         updater = Updater(model.store, learn.optimizer, lambda layer: setup.step_size(layer) * share / layer.features)
         back_through_time(model, now.earlier(), steps, {}, seeds, updater.add)
