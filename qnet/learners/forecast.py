@@ -68,16 +68,15 @@ class Forecast:
                 name, where(afresh, self._state(name)[()], absolute(a - b)), rate
             )
 
-        # Errors are as large as a sample's distance from the recent ones. Answers stray as far as one average of
-        # samples over the question's time scale lies from the next.
-        error_size = distance("error", sample, self._state("recent")[()])
+        # With signals, errors are as large as a sample's distance from the recent ones, and answers stray as far as
+        # one average over the question's time scale lies from the next. Other samples are returns already.
+        error_size = distance("error", sample, choose(self.stays, self._state("recent")[()], mean[()]))
         self._towards("recent", sample, ending, afresh)
         pace = maximum(ending, rate).named("pace")
         smooth = self._towards("smooth", sample, pace, afresh)
-        # Where events end a return, its mean is that of the smoothed samples, which are returns run backwards.
-        level = self._towards("mean", choose(self.stays, smooth, sample), rate)
-        span = distance("stray", smooth, self._state("smoother")[()])
+        span = choose(self.stays, distance("stray", smooth, self._state("smoother")[()]), error_size)
         self._towards("smoother", smooth, pace, afresh)
+        level = self._towards("mean", choose(self.stays, smooth, sample), rate)
         now["per_error"] = 1.0 / (error_size + 1e-6 * absolute(sample) + 1e-30)
 
         if not self.all_stay:
@@ -107,20 +106,13 @@ class Forecast:
         stayed = self.staying(step).named("stayed")
         is_seen = real(is_finite(stayed)) * where(now["first"], self.needs_no_past, 1.0)
         ending = 1.0 - finite_or_zero(questions.continuation(step))
-        if self.all_stay:
-            return stayed, is_seen.expand(self.axis), maximum(ending, 1e-6)
-
-        # One Newton step from the mean towards mean payment / mean ending, on the last transition with known answers.
-        last, mean, held = self.setup.transition(now.earlier()), self._state("mean")[()], self._state("held")[()]
-        went_on = where(last.step.after["terminal"], 0.0, finite_or_zero(questions.continuation(last.step)))
-        counts = (real(last.weight > 0.0) * last.counts).named("counts")
-        rate = averaging_rate(self._state("count")[()] + 1.0, self.setup.network)
-        usually_ends = maximum(self._towards("ending", 1.0 - went_on, counts * rate), 0.25 * rate).named("usually_ends")
-        paid = finite_or_zero(questions.base(last.step)) + last.follow(held) + went_on * (mean - held)
-        stepped = mean + (paid - mean) / usually_ends
-        pairs = ((stayed, stepped), (is_seen, counts), (maximum(ending, 1e-6), usually_ends))
-        sample, is_seen, ending = (choose(self.stays, *pair) for pair in pairs)
-        return sample, is_seen.expand(self.axis), ending
+        if not self.all_stay:
+            # A return summed backwards in time has the mean and the spread of one summed forwards.
+            last = self.setup.transition(now.earlier())
+            backwards = finite_or_zero(questions.base(last.step)) + last.follow(self._state("held")[()])
+            stayed = choose(self.stays, stayed, backwards)
+            is_seen = choose(self.stays, is_seen, real(last.weight > 0.0) * last.counts)
+        return stayed, is_seen.expand(self.axis), maximum(ending, 1e-6)
 
     def note(self, error: Value, frame: Frame) -> None:
         """On the backward pass, with the normalised error of the answers at `frame`."""

@@ -155,3 +155,12 @@ def test_a_jump_that_lasts_and_spikes_that_recur_are_believed():
         pytest.approx(0, abs=2),
         pytest.approx(1e4, rel=0.9),
     ]
+
+
+def test_the_time_to_an_event_that_lasts_is_learned_at_its_own_scale():
+    phase = np.arange(20_000) % 400
+    signals = np.column_stack([1 - phase / 400, waves(20_000)[:, 1]])
+    network = elaborate(Source("battery.qnet", "signals x, y\noutput question left { cumulant 1; until x < 0.099 }"))
+    returns = np.where(phase == 399, 362, np.maximum(361 - phase, 1))
+    found = answers(events(signals), Learner(network, 0))[:, 0]
+    assert np.sqrt(np.mean((found - returns)[-2000:] ** 2)) < 0.5 * returns.std()
