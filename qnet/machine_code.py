@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numba
 import platformdirs
-from numba.core import caching, sigutils
+from numba.core import caching, compiler, sigutils
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,6 +25,20 @@ def compiled(function: Function, **options: Any) -> Function:
     with suppress(OSError, RuntimeError):
         dispatcher._cache = _Cache(function)
     return dispatcher
+
+
+class PlainCode(compiler.CompilerBase):
+    """A `pipeline_class` for code with no closures, no array expressions and one type for each name.
+
+    The passes for those things would take nearly half of a kernel's compile time.
+    """
+
+    def define_pipelines(self) -> list[Any]:
+        needless = {"InlineClosureLikes", "GenericRewrites", "NopythonRewrites", "ReconstructSSA", "PreLowerStripPhis"}
+        manager = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        manager.passes = [each for each in manager.passes if each[0].__name__ not in needless]
+        manager.finalize()
+        return [manager]
 
 
 class _Locator(caching._CacheLocator):

@@ -16,9 +16,12 @@ import math
 
 from numba import int64, njit
 
+from qnet.machine_code import PlainCode
 from qnet.printers import lanes as v
 
-piece = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+piece = njit(
+    forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", pipeline_class=PlainCode
+)
 {definitions}
 {pieces}
 

@@ -21,12 +21,12 @@ def load_kernel(source: str) -> Callable[..., int]:
 
 @functools.cache
 def _load(source: str) -> Callable[..., int]:
-    from qnet.machine_code import compiled
+    from qnet.machine_code import PlainCode, compiled
 
     vocabulary = Path(__file__).with_name("lanes.py").read_bytes()
     name = f"qnet_kernel_{hashlib.sha256(source.encode() + vocabulary).hexdigest()[:24]}"
     module = sys.modules[name] = types.ModuleType(name)
     exec(compile(source, "<kernel>", "exec"), vars(module))
-    kernel: Any = compiled(module.run, no_cfunc_wrapper=True)
+    kernel: Any = compiled(module.run, no_cfunc_wrapper=True, pipeline_class=PlainCode)
     vars(module)["dispatcher"] = kernel  # keeps the machine code alive
     return kernel.compile(_SIGNATURE)
