@@ -111,7 +111,8 @@ class Forecast:
             last = self.setup.transition(now.earlier())
             backwards = finite_or_zero(questions.base(last.step)) + last.follow(self._state("held")[()])
             stayed = choose(self.stays, stayed, backwards)
-            is_seen = choose(self.stays, is_seen, real(last.weight > 0.0) * last.counts)
+            follows = real(questions.conditions(last.step) > 0.0) * real(is_finite(last.target))
+            is_seen = choose(self.stays, is_seen, where(last.step.after["first"], 0.0, follows))
         return stayed, is_seen.expand(self.axis), maximum(ending, 1e-6)
 
     def note(self, error: Value, frame: Frame) -> None:

@@ -164,3 +164,10 @@ def test_the_time_to_an_event_that_lasts_is_learned_at_its_own_scale():
     returns = np.where(phase == 399, 362, np.maximum(361 - phase, 1))
     found = answers(events(signals), Learner(network, 0))[:, 0]
     assert np.sqrt(np.mean((found - returns)[-2000:] ** 2)) < 0.5 * returns.std()
+
+
+def test_learning_on_every_other_step_finds_the_level_of_a_return():
+    agent = qnet.load(Source("paid.qnet", "signals x\noutput question value { cumulant reward; discount 0.8 }"))
+    for step, reward in enumerate(np.random.default_rng(0).normal(100, 10, 2000)):
+        value = agent.step(signals=[0.0], reward=reward, learn=step % 2 == 0)["value"]
+    assert value == pytest.approx(500, rel=0.05)
