@@ -8,6 +8,7 @@ On a lone GVF this is e ← ρ(γλe + ∇y); on a chain it is Tanner and Sutton
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -32,11 +33,12 @@ def learn_from_last_transition(setup: Setup, credit: Credit, sink: Sink, skipped
         return
 
     setup.model.program.append("Carry the traces along the previous transition's links, and add the new gradients.")
-    by_owner: dict[Axis | None, list[Buffer]] = defaultdict(list)
+    kinds: dict[tuple[Axis | None, bool], list[Buffer]] = defaultdict(list)
     for buffer, weights in setup.model.store.weights.items():
         if weights.layer is not skipped:
-            by_owner[weights.layer.units if _moves_one_answer(setup, weights) else None].append(buffer)
-    groups = [_Traces(setup, owner, buffers) for owner, buffers in by_owner.items()]
+            owner = weights.layer.units if _moves_one_answer(setup, weights) else None
+            kinds[owner, weights.layer.in_head].append(buffer)
+    groups = [_Traces(setup, owner, in_head, buffers) for (owner, in_head), buffers in kinds.items()]
     # Traces stand still while learning is off, and must not be picked up again after it.
     earlier = setup.now.earlier()
     coefficients = setup.transition(earlier).coefficients() * (setup.setting("lambda_") * earlier["teaches"])
@@ -48,9 +50,15 @@ def learn_from_last_transition(setup: Setup, credit: Credit, sink: Sink, skipped
         group.spend(transition.error, sink)
 
 
-def identity(program: Program, outer: Axis, inner: Axis) -> Value:
-    row, column = (program.table("number", np.arange(axis.size, dtype=float), axis)[()] for axis in (outer, inner))
+def one_hot(program: Program, columns: Iterable[int], outer: Axis, inner: Axis) -> Value:
+    """A matrix with a 1 in each row, at these columns."""
+    pairs = ((columns, outer), (range(inner.size), inner))
+    row, column = (program.table("number", np.fromiter(numbers, float), axis)[()] for numbers, axis in pairs)
     return real(row.equals(column))
+
+
+def identity(program: Program, outer: Axis, inner: Axis) -> Value:
+    return one_hot(program, range(outer.size), outer, inner)
 
 
 def _moves_one_answer(setup: Setup, weights: Weights) -> bool:
@@ -71,7 +79,11 @@ class _Routes(NamedTuple):
     """The link of each move, by its source and destination."""
 
 
-def _live_links(links: list[Link]) -> dict[int, list[tuple[int, int]]]:
+_Following = dict[int, list[tuple[int, int]]]
+"""The source and number of each question's links."""
+
+
+def _live_links(links: list[Link]) -> _Following:
     following = defaultdict(list)
     for number, link in enumerate(links):
         if link.coefficient != ZERO:
@@ -79,10 +91,23 @@ def _live_links(links: list[Link]) -> dict[int, list[tuple[int, int]]]:
     return following
 
 
-def _routes_by_question(links: list[Link], count: int) -> _Routes:
-    """Any answer may depend on the weight, so each question is a hop."""
-    following = _live_links(links)
-    return _Routes(np.arange(count), {(i, j): number for i in following for j, number in following[i]})
+def _routes_by_question(links: list[Link], moved: range) -> _Routes:
+    """Any of these answers may depend on the weight, so each is a hop, and so are those that they lead to."""
+    hops, moves = _reached(_live_links(links), moved)
+    return _Routes(np.array(hops), {**moves})
+
+
+def _reached(following: _Following, starts: Iterable[int]) -> tuple[list[int], dict[tuple[int, int], int]]:
+    """The question at each hop, and the link of each move."""
+    order, moves = list(starts), {}
+    hops = {question: hop for hop, question in enumerate(order)}
+    for question in order:
+        for source, number in following.get(question, ()):
+            if source not in hops:
+                hops[source] = len(order)
+                order.append(source)
+            moves[hops[question], hops[source]] = number
+    return order, moves
 
 
 def _routes_by_owner(links: list[Link], owners: range) -> _Routes:
@@ -90,13 +115,9 @@ def _routes_by_owner(links: list[Link], owners: range) -> _Routes:
     following, reached = _live_links(links), []
     moves: dict[tuple[int, int], NDArray[np.int64]] = defaultdict(lambda: np.full(len(owners), len(links)))
     for column, owner in enumerate(owners):
-        hops, order = {owner: 0}, [owner]
-        for question in order:
-            for source, number in following.get(question, ()):
-                if source not in hops:
-                    hops[source] = len(order)
-                    order.append(source)
-                moves[hops[question], hops[source]][column] = number
+        order, own_moves = _reached(following, [owner])
+        for move, number in own_moves.items():
+            moves[move][column] = number
         reached.append(order)
         if max(len(order), len(moves)) * len(owners) > _MOST_TRACES:
             raise fault("limit", f"these links need more than {_MOST_TRACES:,} traces", help="use the default rule")
@@ -105,18 +126,18 @@ def _routes_by_owner(links: list[Link], owners: range) -> _Routes:
 
 
 class _Traces:
-    def __init__(self, setup: Setup, owner: Axis | None, weights: list[Buffer]) -> None:
+    def __init__(self, setup: Setup, owner: Axis | None, in_head: bool, weights: list[Buffer]) -> None:
         model, links = setup.model, setup.questions.links
         self.program, self.time = model.program, setup.now.time
+        start = model.state.size if in_head else 0
         if owner:
-            start = model.state.size if owner == model.output else 0
             self.routes, self.columns = _routes_by_owner(links, range(start, start + owner.size)), [owner]
         else:
-            self.routes, self.columns = _routes_by_question(links, model.question.size), []
+            self.routes, self.columns = _routes_by_question(links, range(start, model.question.size)), []
         self.hop = Axis(BATCH, "hop", len(self.routes.question))
         self.question = self.program.table("trace_question", self.routes.question, self.hop, *self.columns)[()]
         self.entry = 0 if owner else self.hop
-        self.selector = 1.0 if owner else identity(self.program, self.hop, model.question)
+        self.selector = 1.0 if owner else one_hot(self.program, self.routes.question, self.hop, model.question)
         parity = Axis(BATCH, "even or odd", 2)
         self.traces = {
             each: self.program.buffer(f"trace_of_{each.name}", parity, self.hop, *each.axes) for each in weights
