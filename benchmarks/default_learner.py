@@ -2,7 +2,7 @@
 
     python benchmarks/default_learner.py [--unseen] [--runs 10] [--only WORD,WORD] [--set NAME=VALUE]
 
-`--unseen` runs worlds that played no part in choosing the learner's constants, some of them drawn at random. The rows
+`--unseen` runs further worlds, some of them drawn at random; docs/results.md says which had a part in tuning. The rows
 of named POMDPs need Cassandra's collection (--pomdp FOLDER), and are left out without it.
 """
 

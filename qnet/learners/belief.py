@@ -18,6 +18,12 @@ from qnet.learners.whitening import InverseCovariance
 
 _BLOCKS_PER_ACTION = 4
 _NOISE_RATE = 1e-3
+# Keeps every event possible. EM counts it as evidence, so any more would blur a sparse model.
+_LEAST_CHANCE = 1e-7
+
+
+def _shares(counts: Value, axis: Axis) -> Value:
+    return (counts * (1.0 / (counts.sum(axis) + 1e-30))).named("shares")
 
 
 class Belief:
@@ -28,7 +34,7 @@ class Belief:
         self.pair = Axis(ROWS, "action", features.actions), Axis(ROWS, "observation", features.observations)
         matrix = (*self.pair, self.axis.at(INPUTS), self.axis)
         # The quick model explores with a large step. The steady one, its running average, answers.
-        self.counts = program.buffer("belief_counts", *matrix, initial=Random("lognormal", math.log(0.01), 0.5))
+        self.counts = program.buffer("belief_counts", *matrix, initial=Random("lognormal", math.log(0.01), 1.2))
         names = ("steady_counts", "quick_model", "steady_model", "evidence")
         self.steady_counts, self.quick, self.steady, self.evidence = (
             program.buffer(f"belief_{n}", *matrix) for n in names
@@ -41,17 +47,22 @@ class Belief:
         self.noise = program.buffer("belief_noise", question, initial=0.1)
 
     def _begin(self) -> None:
-        """Each hidden state starts out tied to one observation, which spares EM its slowest phase."""
+        """Each hidden state starts out favouring one observation, which spares EM its slowest phase."""
         observation, cause = np.indices((self.pair[1].size, self.axis.size))
         tied = (cause % self.pair[1].size == observation) | (observation % self.axis.size == cause)
-        favour = self.program.table("belief_favour", np.where(tied, 1.0, 1e-3), self.pair[1], self.axis)
+        favour = self.program.table(
+            "belief_favour", np.where(tied, 1.0, 0.6 / self.pair[1].size), self.pair[1], self.axis
+        )
         self.counts[()] = self.steady_counts[()] = self.counts[()] * favour[()]
         self._estimate()
 
     def _estimate(self) -> None:
+        """A move to a hidden state, and then a sight that depends on that state and the action, as in a POMDP."""
+        observation = self.pair[1]
         for model, counts in ((self.quick, self.counts), (self.steady, self.steady_counts)):
-            per_total = (1.0 / (counts[()].sum(self.pair[1], self.axis) + 1e-30)).named("per_total")
-            model[()] = counts[()] * per_total + 1e-5
+            moves = _shares(counts[()].sum(observation).named("moves"), self.axis)
+            sights = _shares(counts[()].sum(self.axis.at(INPUTS)).named("sights"), observation)
+            model[()] = moves * sights + _LEAST_CHANCE
 
     def _before(self, name: str, frame: Frame) -> Value:
         frame.ring.buffer(name, (self.axis,))
@@ -127,8 +138,8 @@ class Belief:
 
         period = learn.block * _BLOCKS_PER_ACTION * max(4, self.pair[0].size)
         with program.when((self.setup.age % period).equals(0)):
-            quick_rate = (0.5 * elementwise("pow", 1.0 + real(self.setup.age) * 1e-4, -0.35)).named("quick_rate")
-            steady_rate = (3.0 / (real(self.setup.age // period) + 2.0)).named("steady_rate")
+            quick_rate = (0.8 * elementwise("pow", 1.0 + real(self.setup.age) * 2.5e-5, -0.7)).named("quick_rate")
+            steady_rate = (6.0 / (real(self.setup.age // period) + 5.0)).named("steady_rate")
             self.evidence[()] = self.evidence[()] * self.quick[()]
             self.counts.add((), quick_rate * (self.evidence[()] - self.counts[()]))
             self.steady_counts.add((), steady_rate * (self.evidence[()] - self.steady_counts[()]))

@@ -15,7 +15,7 @@ from qnet.learners.columns import Lowering, Step
 from qnet.learners.features import DEVIATION_PER_MEAN_DISTANCE, averaging_rate
 from qnet.learners.memory import Frame
 from qnet.learners.optimizers import Updater, falling
-from qnet.learners.questions import finite_or_zero
+from qnet.learners.questions import Transition, finite_or_zero
 from qnet.learners.setup import Setup
 from qnet.learners.units import choose
 from qnet.learners.weights import Weights, WeightStore
@@ -107,13 +107,21 @@ class Forecast:
         is_seen = real(is_finite(stayed)) * where(now["first"], self.needs_no_past, 1.0)
         ending = 1.0 - finite_or_zero(questions.continuation(step))
         if not self.all_stay:
-            # A return summed backwards in time has the mean and the spread of one summed forwards.
-            last = self.setup.transition(now.earlier())
-            backwards = finite_or_zero(questions.base(last.step)) + last.follow(self._state("held")[()])
-            stayed = choose(self.stays, stayed, backwards)
-            follows = real(questions.conditions(last.step) > 0.0) * real(is_finite(last.target))
-            is_seen = choose(self.stays, is_seen, where(last.step.after["first"], 0.0, follows))
+            backwards, is_followed = self._backwards(self.setup.transition(now.earlier()))
+            stayed, is_seen = choose(self.stays, stayed, backwards), choose(self.stays, is_seen, is_followed)
         return stayed, is_seen.expand(self.axis), maximum(ending, 1e-6)
+
+    def _backwards(self, last: Transition) -> tuple[Value, Value]:
+        """The return summed backwards in time, which has the mean and spread of a true one, and whether it moved."""
+        questions, step, filled = self.setup.questions, last.step, self._state("filled")
+        follows = real(questions.conditions(step) > 0.0) * real(is_finite(last.target))
+        is_followed = where(step.after["first"], 0.0, follows).named("is_followed")
+        # A slow sum is scaled up by the share of its weight that the steps so far could fill.
+        went_on = where(step.after["terminal"], 0.0, finite_or_zero(questions.continuation(step)))
+        before = where(filled[()] > 0.0, filled[()], 1.0).named("filled_before")
+        filled.add((), is_followed * (1.0 - went_on) * (1.0 - filled[()]))
+        total = finite_or_zero(questions.base(step)) + last.follow(self._state("held")[()] * before)
+        return total / where(filled[()] > 0.0, filled[()], 1.0), is_followed
 
     def note(self, error: Value, frame: Frame) -> None:
         """On the backward pass, with the normalised error of the answers at `frame`."""

@@ -88,12 +88,13 @@ def network_answers(weights, bias, events):
 
 def mixed_answers(counts, events, own):
     def model(counts):
-        return counts / counts.sum(axis=(1, 3), keepdims=True) + 1e-5
+        moves, sights = counts.sum(axis=1, keepdims=True), counts.sum(axis=2, keepdims=True)
+        return moves / moves.sum(axis=3, keepdims=True) * sights / sights.sum(axis=1, keepdims=True) + 1e-7
 
     def filtered(belief, matrix):
         return belief @ matrix / (belief @ matrix).sum()
 
-    counts = counts * np.where(np.arange(4) % 2 == np.arange(2)[:, None, None], 1, 1e-3)
+    counts = counts * np.where(np.arange(4) % 2 == np.arange(2)[:, None, None], 1, 0.3)
     steady_counts, evidence, inverse = counts.copy(), np.zeros_like(counts), 10 * np.eye(4)
     readout, (samples, agreement, spread), noise = np.zeros((4, COUNT)), np.zeros((3, COUNT)), np.full(COUNT, 0.1)
     quick, steady, opinions, mixed = [], [], [], []
@@ -123,8 +124,8 @@ def mixed_answers(counts, events, own):
                 future = model(counts)[events[u]] @ future
             inverse = whiten(inverse, steady[t - t // BLOCK % BLOCK], 3e-4, t // BLOCK)
         if t % 256 == 0:
-            counts += 0.5 * (1 + t / 1e4) ** -0.35 * (evidence - counts)
-            steady_counts += 3 / (t // 256 + 2) * (evidence - steady_counts)
+            counts += 0.8 * (1 + t / 40_000) ** -0.7 * (evidence - counts)
+            steady_counts += 6 / (t // 256 + 5) * (evidence - steady_counts)
             evidence[...] = 0
     return np.array(mixed)
 
@@ -150,8 +151,8 @@ def test_both_targets_follow_the_reference():
         ("world cycle(6)\nquestion ahead[k in 1..5] { after k; target on }", 50_000, 0.01),
         ("world ring(5)\nquestion sees[path in paths(actions, 3)] { when path; target on }", 50_000, 0.01),
         (NETWORK.replace("answers { spare 3; belief 4 }", ""), 300_000, 0.01),
-        # The range is [0, 10,000] and the answers are near 1,666, and there is no question in the state.
-        ("world cycle(6)\noutput question value { cumulant on; discount 0.9999 }", 200_000, 3.0),
+        # The range is [0, 10,000] and the answers are near 1,666. This is 1% of them, after two time scales.
+        ("world cycle(6)\noutput question value { cumulant on; discount 0.9999 }", 20_000, 16.0),
         # Unbounded: up to 400 in the user's units, so this is ½% of the range.
         ("world ring(5)\nquestion sees[p in paths(actions, 2)] { when p; target on }\n"
          "output question cost { when next; cumulant 80; until on }", 100_000, 2.0),
