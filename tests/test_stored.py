@@ -7,7 +7,6 @@ import json
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from training_helpers import RING, SENSORS, sensor_columns
 
