@@ -31,7 +31,8 @@ def receive(program: Program, network: Network, now: Frame, learning: Value) -> 
 
     # A transition teaches unless it begins an episode or the caller withholds it with probability 0.
     given = program.buffer("probability", role="input")[()]
-    now["teaches"] = where(boundary.equals(FIRST), 0.0, where(given.equals(0.0), 0.0, learning))
+    now["offered"] = offered = where(boundary.equals(FIRST), 0.0, where(given.equals(0.0), 0.0, 1.0)).named("offered")
+    now["teaches"] = where(learning, offered, 0.0)
     act = network.behaviour.act
     axes = [Axis(ROWS, name, size) for name, size in zip(("mode", "seen", "taken"), act.shape)]
     seen = maximum(now.earlier()["observation"], 0)

@@ -115,7 +115,7 @@ class Forecast:
         """The return summed backwards in time, which has the mean and spread of a true one, and whether it moved."""
         questions, step, filled = self.setup.questions, last.step, self._state("filled")
         follows = real(questions.conditions(step) > 0.0) * real(is_finite(last.target))
-        is_followed = where(step.after["first"], 0.0, follows).named("is_followed")
+        is_followed = (step.after["offered"] * follows).named("is_followed")
         # A slow sum is scaled up by the share of its weight that the steps so far could fill.
         went_on = where(step.after["terminal"], 0.0, finite_or_zero(questions.continuation(step)))
         before = where(filled[()] > 0.0, filled[()], 1.0).named("filled_before")

@@ -80,10 +80,13 @@ class Format(NamedTuple):
         """
         try:
             folder = _new_folder(stem) if out is None else Path(out)
-            for path in self.require_free(folder, overwrite=overwrite):
+            inner = folder / _REPLACEMENT
+            for path in (*self.require_free(folder, overwrite=overwrite), inner, *self._contents(inner)):
                 protect(path, *spare)
-            if self.manifest(self.newest(folder)).exists():
-                folder /= _REPLACEMENT
+            if self.newest(folder) == inner and not self.manifest(folder).exists():
+                self.settle(inner)
+            if self.manifest(folder).exists():
+                folder = inner
             folder.mkdir(parents=True, exist_ok=True)
             self._clear(folder)
         except OSError as error:

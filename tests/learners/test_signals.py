@@ -171,3 +171,12 @@ def test_learning_on_every_other_step_finds_the_level_of_a_return():
     for step, reward in enumerate(np.random.default_rng(0).normal(100, 10, 2000)):
         value = agent.step(signals=[0.0], reward=reward, learn=step % 2 == 0)["value"]
     assert value == pytest.approx(500, rel=0.05)
+
+
+def test_withheld_steps_do_not_move_the_level_of_a_return():
+    agent = qnet.load(Source("paid.qnet", "signals x\noutput question value { cumulant reward; discount 0.8 }"))
+    for reward in np.random.default_rng(0).random(1000):
+        agent.step(signals=[0.0], reward=reward)
+    for _ in range(200):
+        value = agent.step(signals=[0.0], reward=100, probability=0)["value"]
+    assert value == pytest.approx(2.5, abs=0.3)

@@ -81,3 +81,15 @@ def test_a_kill_at_any_write_leaves_a_whole_run(tmp_path, monkeypatch):
             assert (run.folder, run.rmse) == (folder, unbroken.rmse)
             assert contents(folder).keys() == contents(unbroken.folder).keys()
         shutil.rmtree(folder)
+
+
+def test_a_replacement_is_kept_while_it_is_an_input_or_the_only_whole_run(tmp_path):
+    earlier, folder = qnet.train(ring, steps=10, out=tmp_path / "earlier").folder, tmp_path / "run"
+    before = contents(inner := shutil.copytree(earlier, folder / "qnet-replacement"))
+    (folder / ".qnet-starting").touch()
+    with pytest.raises(qnet.QnetError, match="overwrite this input"):
+        qnet.train(inner, steps=10, out=folder, overwrite=True)
+    assert contents(inner) == before
+    with pytest.raises(qnet.Diverged):
+        qnet.train(linear, set=RUNAWAY, out=folder, overwrite=True)
+    assert contents(folder) == before
