@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from qnet.arrays.program import Buffer, Random
-from qnet.arrays.values import INPUTS, ROWS, UNITS, Axis, Value, clip, elementwise, minimum, real, where
+from qnet.arrays.values import INPUTS, ROWS, UNITS, Axis, Value, clip, elementwise, maximum, minimum, real, where
 from qnet.learners.memory import Frame
 from qnet.learners.setup import Setup
 from qnet.learners.weights import outer, product
@@ -20,6 +20,10 @@ _BLOCKS_PER_ACTION = 4
 _NOISE_RATE = 1e-3
 # Keeps every event possible. EM counts it as evidence, so any more would blur a sparse model.
 _LEAST_CHANCE = 1e-7
+
+
+def _readout_rate(samples: Value) -> Value:
+    return 3.0 / (samples + 300.0)
 
 
 def _shares(counts: Value, axis: Axis) -> Value:
@@ -41,8 +45,8 @@ class Belief:
         )
         self.readout = program.buffer("belief_readout", self.axis.at(INPUTS), question)
         self.whitener = InverseCovariance(program, "belief", self.axis, ridge=3e-4)
-        self.samples, self.agreement, self.spread = (
-            program.buffer(f"belief_{name}", question) for name in ("samples", "agreement", "spread")
+        self.samples, self.agreement, self.spread, self.lead = (
+            program.buffer(f"belief_{name}", question) for name in ("samples", "agreement", "spread", "lead")
         )
         self.noise = program.buffer("belief_noise", question, initial=0.1)
 
@@ -79,7 +83,9 @@ class Belief:
         self.program.append("Filter the event into the belief, and mix its answers with the network's.")
         self._filter("quick_belief", self.quick, now)
         now["opinion"] = opinion = product(self._filter("belief", self.steady, now), self.readout[()]).named("opinion")
-        trust = clip((self.agreement[()] + 1e-12) / (self.spread[()] + 1e-12), 0.0, 1.0).named("trust")
+        trust = clip((self.agreement[()] + 1e-12) / (self.spread[()] + 1e-12), 0.0, 1.0)
+        trust = where(self.lead[()] > 0.0, 1.0, trust).named("trust")
+        now["opined"] = self.setup.model.units.answers(opinion, now)
         now["gap"] = gap = (own - opinion).named("gap")
         now["mixture"] = mixture = self.setup.model.units.within_range(opinion + trust * gap).named("mixture")
         return mixture
@@ -97,7 +103,11 @@ class Belief:
         later[()] = 0.0
         with program.loop(steps.size, "back") as k:
             changes[k] = self._judge(now.earlier(k), later)
-            directions[k] = self.whitener.times(now.earlier(k).earlier()["belief"])
+            belief = now.earlier(k).earlier()["belief"]
+            direction = self.whitener.times(belief).named("direction")
+            # As in recursive least squares, so that a block of beliefs unlike all earlier ones cannot overshoot.
+            leverage = maximum((belief * direction).sum(self.axis), 0.0) * _readout_rate(real(self.setup.age))
+            directions[k] = direction * (1.0 / (1.0 + leverage * float(steps.size)))
         self.readout.add((), outer(directions[()], changes[()]).sum(steps))
         self._learn_model(now)
 
@@ -117,7 +127,14 @@ class Belief:
         self.agreement.add((), rate * (error * weighted_gap - self.agreement[()]))
         self.spread.add((), rate * (weight * gap * weighted_gap - self.spread[()]))
         self.noise.add((), _NOISE_RATE * weight * (mixture_error * mixture_error - self.noise[()]))
-        return 3.0 * error / (self.samples[()] + 300.0)
+
+        # Targets that lean on the mixture can confirm a wrong opinion, so each side is also held to its own.
+        own, other = (
+            self.setup.model.units.normalised(self.setup.transition(after, side).error, after).named(f"{side}_error")
+            for side in ("answers", "opined")
+        )
+        self.lead.add((), minimum(4.0 * rate, 1.0) * (weight * (0.5 * other * other - own * own) - self.lead[()]))
+        return error * _readout_rate(self.samples[()])
 
     def _learn_model(self, now: Frame) -> None:
         """Baum and Welch's backward pass, counting the steps that have enough future behind them."""

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from qnet.arrays.program import Program
-from qnet.arrays.values import absolute, real, where
+from qnet.arrays.values import absolute, is_finite, real, where
 from qnet.graph.network import Network
 from qnet.learners.events import receive
 from qnet.learners.memory import Frame, Ring
@@ -38,7 +38,8 @@ def build_program(network: Network) -> Program:
     program.append("Publish the answers, and mark any that have run away.")
     answers, diverged = (program.buffer(name, model.question) for name in ("answers", "diverged"))
     answers[()] = where(now["terminal"], 0.0, now["reported" if "reported" in ring.buffers else "answers"])
-    diverged[()] = marks = where(absolute(now["activation"]) < _LARGEST_ACTIVATION, 0.0, 1.0).named("marks")
+    is_lost = where(is_finite(now["reported"]), 0.0, 1.0) if "reported" in ring.buffers else 0.0
+    diverged[()] = marks = where(absolute(now["activation"]) < _LARGEST_ACTIVATION, is_lost, 1.0).named("marks")
     divergences = program.buffer("divergences")
     divergences[()] = real(marks.sum(model.question))
     events[()], lessons[()] = now.time + 1, age + learning

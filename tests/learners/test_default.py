@@ -1,5 +1,7 @@
 """The default learner, against a naive reference written from the equations in docs/learners.md."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -83,10 +85,10 @@ def network_answers(weights, bias, events):
             rate = min(1, 4 / (t // 1024 + 3))
             average_weights += rate * (weights - average_weights)
             average_bias += rate * (bias - average_bias)
-    return np.array(averaged)[:, :COUNT]
+    return np.array(averaged)[:, :COUNT], np.array(ys)[:, :COUNT]
 
 
-def mixed_answers(counts, events, own):
+def mixed_answers(counts, events, own, unaveraged):
     def model(counts):
         moves, sights = counts.sum(axis=1, keepdims=True), counts.sum(axis=2, keepdims=True)
         return moves / moves.sum(axis=3, keepdims=True) * sights / sights.sum(axis=1, keepdims=True) + 1e-7
@@ -97,12 +99,12 @@ def mixed_answers(counts, events, own):
     counts = counts * np.where(np.arange(4) % 2 == np.arange(2)[:, None, None], 1, 0.3)
     steady_counts, evidence, inverse = counts.copy(), np.zeros_like(counts), 10 * np.eye(4)
     readout, (samples, agreement, spread), noise = np.zeros((4, COUNT)), np.zeros((3, COUNT)), np.full(COUNT, 0.1)
-    quick, steady, opinions, mixed = [], [], [], []
+    quick, steady, opinions, mixed, lead = [], [], [], [], np.zeros(COUNT)
     for t, event in enumerate(events):
         quick.append(filtered(quick[-1] if t else np.ones(4), model(counts)[event]))
         steady.append(filtered(steady[-1] if t else np.ones(4), model(steady_counts)[event]))
         opinions.append(steady[t] @ readout)
-        trust = np.clip((agreement + 1e-12) / (spread + 1e-12), 0, 1)
+        trust = np.where(lead > 0, 1, np.clip((agreement + 1e-12) / (spread + 1e-12), 0, 1))
         mixed.append(np.clip(opinions[t] + trust * (own[t] - opinions[t]), 0, 1))
         if t == 0:
             continue
@@ -113,10 +115,13 @@ def mixed_answers(counts, events, own):
                 target, gap = base + links @ (mixed[u + 1] + later), own[u] - opinions[u]
                 later = weight * (target - mixed[u])
                 samples += weight
-                readout += np.outer(inverse @ steady[u], 3 * weight * (target - opinions[u]) / (samples + 300))
+                direction = inverse @ steady[u] / (1 + BLOCK * 3 / (t + 300) * steady[u] @ inverse @ steady[u])
+                readout += np.outer(direction, 3 * weight * (target - opinions[u]) / (samples + 300))
                 agreement += 3 / (t + 3) * (weight * (target - opinions[u]) * gap / noise - agreement)
                 spread += 3 / (t + 3) * (weight * gap**2 / noise - spread)
                 noise += 1e-3 * weight * ((target - mixed[u]) ** 2 - noise)
+                squares = [(base + links @ side[u + 1] - side[u]) ** 2 for side in (opinions, unaveraged)]
+                lead += min(12 / (t + 3), 1) * (weight * (squares[0] / 2 - squares[1]) - lead)
             future = np.ones(4)
             for u in range(t, max(t - WINDOW, 0), -1):
                 joint = quick[u - 1][:, None] * model(counts)[events[u]] * future
@@ -138,8 +143,8 @@ def test_both_targets_follow_the_reference():
     exec(standalone_source(network), module)
     state = module["initialise"](3, dtype=np.float64)
 
-    own = network_answers(state.weights_state_to_state.copy(), state.weights_bias_to_state.copy(), events)
-    expected = mixed_answers(state.belief_counts.copy(), events, own)
+    own, unaveraged = network_answers(state.weights_state_to_state.copy(), state.weights_bias_to_state.copy(), events)
+    expected = mixed_answers(state.belief_counts.copy(), events, own, unaveraged)
     assert np.abs(expected - own).max() > 0.05
     np.testing.assert_allclose([module["step"](state, *event) for event in events], expected, atol=1e-7)
     np.testing.assert_allclose(Learner(network, 3).run(chunk, np.arange(chunk.size)), expected, atol=2e-3)
@@ -160,6 +165,13 @@ def test_both_targets_follow_the_reference():
 )  # fmt: skip
 def test_it_learns_untuned(text, steps, most):
     assert max(qnet.train(Source("network.qnet", text), steps=steps, runs=2).rmse) < most
+
+
+def test_the_belief_neither_runs_away_nor_holds_on_to_a_wrong_answer():
+    cycle = Source("cycle.qnet", "world cycle(4)\nquestion ahead[k in 1..3] { after k; target on }")
+    assert max(qnet.train(cycle, steps=150_000, runs=6).rmse) < 0.001
+    compass = Path(__file__).parents[2] / "examples" / "compass.qnet"
+    assert max(qnet.train(compass, world="compass(10)", steps=300_000, seed=7, runs=2, score="leap").rmse) < 0.003
 
 
 def test_a_folded_state_still_learns(monkeypatch):
