@@ -70,8 +70,8 @@ def _matrix_product(printer: ElementPrinter, value: Value) -> None:
     """Several rows of the result at once, so that each tile that is loaded serves them all."""
     storage, axis, shared = printer.scratch(value.name, value.axes), value.detail, _shared_by(value)
     assert shared
-    # Machines with the widest tiles also have twice the registers.
-    lanes_in_registers = 2 * widest_tile() if widest_tile() > 64 else 96
+    # The sums take half of the registers, or they spill. Machines with the widest tiles have twice as many.
+    lanes_in_registers = 2 * widest_tile() if widest_tile() > 64 else widest_tile()
     rows = max(1, min(8, shared.size, lanes_in_registers // tiling(value.axes[-1].size)[1]))
     with printer.loops([other for other in value.axes if other != shared], tiled=True) as outer:
         block, term = printer.out.fresh("i"), printer.out.fresh("j")
