@@ -18,7 +18,7 @@ from qnet.learners.setup import Setup
 from qnet.learners.weights import Layer, Use, each_row, outer, product
 
 _MOST_GROUPS = 16
-_LARGEST_WRITTEN_AT_ONCE = 96
+_LARGEST_WRITTEN_AT_ONCE = 48
 
 
 def pending_updates(setup: Setup) -> "Pending | None":

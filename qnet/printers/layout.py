@@ -24,9 +24,11 @@ def widest_tile() -> int:
 
 
 def tiling(size: int) -> tuple[int, int]:
-    """The number and width of the equal tiles that cover an axis."""
+    """The number and width of the equal tiles that cover an axis: the widest, unless narrower ones save padding."""
     count = math.ceil(size / widest_tile())
-    return count, math.ceil(size / count / LANES) * LANES
+    width, half = math.ceil(size / count / LANES) * LANES, widest_tile() // 2
+    halves = math.ceil(size / half)
+    return (halves, half) if halves * half < 0.9 * count * width else (count, width)
 
 
 def padded(size: int) -> int:
