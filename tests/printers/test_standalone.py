@@ -29,14 +29,19 @@ def test_it_needs_only_numpy(tmp_path):
     assert done.stdout == "14\n", done.stderr
 
 
-def test_its_code_does_not_grow_with_the_questions():
+@pytest.mark.parametrize(
+    ("depths", "loops"),
+    [((2, 4), []), ((5, 7), ["range(1)", "range(8)"])],
+    ids=["updates written at once", "a loop over the eight held back"],
+)
+def test_its_code_does_not_grow_with_the_questions(depths, loops):
     def step(depth):
         tree = ast.parse(standalone_source(network(RING.replace("3)", f"{depth})"))))
         return next(node for node in tree.body if getattr(node, "name", "") == "_step")
 
-    small, large = (list(ast.walk(step(depth))) for depth in (2, 5))
+    small, large = (list(ast.walk(step(depth))) for depth in depths)
     assert len(small) == len(large)
-    assert not any(isinstance(node, ast.For) for node in large)
+    assert [ast.unparse(node.iter) for node in large if isinstance(node, ast.For)] == loops
 
 
 def test_its_arithmetic_reads_plainly():
