@@ -69,7 +69,8 @@ def whole_page(sections: list[Section], size: str) -> str:
         table(["experiment", "name", "claims that hold", "processor time"], map(row, sections)),
         paragraph(f"""Times are for one core of an {processor()}, and include tuning and compiling. Step sizes are
             chosen on seeds from {TUNING_SEED}, and results come from seeds from 0. The papers' plots were not at hand,
-            so their claims are tested; where a claim is in words, the threshold beside it is this page's."""),
+            so their claims are tested; where a claim is in words, the threshold beside it is this page's.
+            Recurrent learning magnifies rounding, so another kind of processor can change a close verdict."""),
         USAGE,
         paragraph("""Finished runs are kept in `runs/reproduce/`, so a repeated command carries on; delete that folder
             after changing a learner. `--quick` and `--only` write their page there too."""),
