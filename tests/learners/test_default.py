@@ -158,6 +158,8 @@ def test_both_targets_follow_the_reference():
         (NETWORK.replace("answers { spare 3; belief 4 }", ""), 300_000, 0.01),
         # The range is [0, 10,000] and the answers are near 1,666. This is 1% of them, after two time scales.
         ("world cycle(6)\noutput question value { cumulant on; discount 0.9999 }", 20_000, 16.0),
+        pytest.param("world cycle(6)\noutput question value { cumulant on; discount 0.9999 }", 200_000, 3.0,
+                     marks=pytest.mark.xfail(reason="the level still wanders, by about 8", strict=False)),
         # Unbounded: up to 400 in the user's units, so this is ½% of the range.
         ("world ring(5)\nquestion sees[p in paths(actions, 2)] { when p; target on }\n"
          "output question cost { when next; cumulant 80; until on }", 100_000, 2.0),
