@@ -83,7 +83,7 @@ class Format(NamedTuple):
             inner = folder / _REPLACEMENT
             for path in (*self.require_free(folder, overwrite=overwrite), inner, *self._contents(inner)):
                 protect(path, *spare)
-            if self.newest(folder) == inner and not self.manifest(folder).exists():
+            if self.manifest(inner).exists() and not self.manifest(folder).exists():
                 self.settle(inner)
             if self.manifest(folder).exists():
                 folder = inner
